@@ -1,0 +1,1 @@
+"""The jailed process that runs scripts. Nothing here imports Django or knows a secret."""
