@@ -1,0 +1,94 @@
+// Writes a value as JSON, with none of JSON.stringify's silent losses.
+(guest) => {
+  const { LIMIT } = guest;
+  const { getPrototypeOf, isArray, keys, objectPrototype, quote } = guest.builtins;
+
+  class Refusal {
+    #brand;
+    static is = (thrown) => typeof thrown === "object" && thrown !== null && #brand in thrown;
+    message;
+    isTooLarge;
+    constructor(message, isTooLarge) {
+      this.message = message;
+      this.isTooLarge = isTooLarge;
+    }
+  }
+
+  // Throws a Refusal, or whatever a getter or toJSON throws. The policy decides what JSON has no form for:
+  //   policy.root: the value's name in messages
+  //   policy.lose(message): throws, or lets the part become null
+  //   policy.awaited(promise): what to write in its place; without this, a promise is lost
+  //   policy.drained: a Map that remembers the items of iterators, if the value may be written again
+  guest.encode = (root, policy) => {
+    const ancestors = { __proto__: null };
+    const path = { __proto__: null };
+    let room = LIMIT.PAYLOAD_BYTES;
+
+    const at = (depth) => guest.need("describe").path(policy.root, path, depth);
+    const tooLarge = () => new Refusal(`${policy.root} is larger than ${LIMIT.PAYLOAD_BYTES / 2 ** 20} MiB`, true);
+    const lose = (what, depth) => {
+      policy.lose(`${at(depth)} is ${what}`);
+      return "null";
+    };
+
+    const write = (value, depth) => {
+      switch (typeof value) {
+        case "string":
+          return quote(value);
+        case "number":
+          return value - value === 0 ? `${value}` : lose(`${value}`, depth);
+        case "boolean":
+        case "bigint":
+          return `${value}`;
+        case "undefined":
+          return "null";
+        case "object":
+          return value === null ? "null" : writeObject(value, depth);
+        default:
+          return lose(`a ${typeof value}`, depth);
+      }
+    };
+
+    const writeObject = (object, depth) => {
+      for (let i = 0; i < depth; i++) {
+        if (ancestors[i] === object) throw new Refusal(`${at(depth)} is a circular reference to ${at(i)}`, false);
+      }
+      ancestors[depth] = object;
+      let value = object;
+      const isPlain = isArray(object) || getPrototypeOf(object) === objectPrototype;
+      if (!isPlain || typeof object.toJSON === "function") {
+        const form = guest.need("convert")(object, policy);
+        if (form.lost) return lose(form.lost, depth);
+        if (form.json) return form.json;
+        value = form.value;
+        if (typeof value !== "object" || value === null) return write(value, depth);
+      }
+      if (depth >= LIMIT.NESTING) {
+        throw new Refusal(`${policy.root} is nested more than ${LIMIT.NESTING} levels deep`, true);
+      }
+
+      const names = isArray(value) ? null : keys(value);
+      const count = (names ?? value).length;
+      const roomBefore = room;
+      let text = "";
+      for (let i = 0; i < count; i++) {
+        const key = names ? names[i] : i;
+        const part = value[key];
+        if (names && part === undefined) continue;
+        path[depth] = key;
+        text += (text ? "," : "") + (names ? `${quote(key)}:` : "") + write(part, depth + 1);
+        room = roomBefore - text.length;
+        if (room < 0) throw tooLarge();
+      }
+      return names ? `{${text}}` : `[${text}]`;
+    };
+
+    const json = write(root, 0);
+    // A character takes at most three bytes, so only a long text needs counting.
+    const mayBeTooLarge = json.length * 3 > LIMIT.PAYLOAD_BYTES;
+    if (mayBeTooLarge && guest.need("describe").utf8Length(json) > LIMIT.PAYLOAD_BYTES) throw tooLarge();
+    return json;
+  };
+
+  guest.Refusal = Refusal;
+};
