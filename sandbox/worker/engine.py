@@ -43,7 +43,8 @@ class Runtime(Protocol):
     def step(self, kind: int, number: int, clock: float, text: str) -> str:
         """Calls the guest's `deliver` with these, then runs all jobs and calls `advance` until that returns text.
 
-        Returns that text, which is records. Raises EngineError.
+        The text of a RUN is `[source, seed]` as JSON. A RESULT's number is negated if it may hold a big integer.
+        Returns records. Raises EngineError.
         """
         ...
 

@@ -18,7 +18,7 @@ _BPF_INSTRUCTION_BYTES = 8
 _MAP_GROWSDOWN = 0x100
 _FUTEX_PRIVATE_FLAG = 0x80
 _MAX_FD = 2**31 - 1
-_STACK_BYTES = 16 * 2**20
+_STACK_BYTES = 96 * 2**20  # see native.py
 
 _ALLOWED_SYSCALLS = (
     *("read", "write"),  # of the worker's socket, the only descriptor there is

@@ -37,7 +37,7 @@ def serve(fd: int, engine: Engine, memory_limit_bytes: int) -> None:
             session.receive(frame)
             if session.is_over:
                 del session, frame
-                footprint.trim()
+                footprint.end_run()
                 session = Session(engine, memory_limit_bytes, link, footprint)
         session.rest()
 

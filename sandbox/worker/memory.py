@@ -3,9 +3,10 @@
 import ctypes
 import resource
 import sys
+from typing import NamedTuple
 
 _GROWN_BYTES = 32 * 2**20  # past this a fresh fork is better than a fragmented heap
-_TRIM_AFTER_FAULTS = 1000  # pages touched for the first time
+_TRIM_AFTER_BYTES = 8 * 2**20
 _MAXRSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc alone keeps freed memory until asked
 
@@ -14,19 +15,35 @@ class Footprint:
     """Measures from the moment it is made."""
 
     def __init__(self) -> None:
-        usage = resource.getrusage(resource.RUSAGE_SELF)
-        self._first_peak = usage.ru_maxrss
-        self._faults_at_trim = usage.ru_minflt
-
-    def peak_growth_bytes(self) -> int:
-        return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - self._first_peak) * _MAXRSS_UNIT_BYTES
+        self._at_start = self._at_trim = self._before_run = _usage()
 
     def has_grown(self) -> bool:
-        return self.peak_growth_bytes() > _GROWN_BYTES
+        return _usage().peak_bytes - self._at_start.peak_bytes > _GROWN_BYTES
 
-    def trim(self) -> None:
+    def may_have_filled(self, heap_bytes: int) -> bool:
+        """Whether this run took enough memory to have filled a heap of that size."""
+        now = _usage()
+        # The peak may be an earlier run's, and huge pages hide what was touched, so neither figure is enough alone.
+        was_this_run = (
+            now.peak_bytes > self._before_run.peak_bytes
+            or now.touched_bytes - self._before_run.touched_bytes > heap_bytes / 4
+        )
+        return was_this_run and now.peak_bytes - self._at_start.peak_bytes > heap_bytes / 2
+
+    def end_run(self) -> None:
         """Returns freed memory to the system, if enough has been taken to make that worth the time."""
-        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        if _malloc_trim and faults - self._faults_at_trim > _TRIM_AFTER_FAULTS:
+        now = self._before_run = _usage()
+        taken = max(now.peak_bytes - self._at_trim.peak_bytes, now.touched_bytes - self._at_trim.touched_bytes)
+        if _malloc_trim and taken > _TRIM_AFTER_BYTES:
             _malloc_trim(0)
-            self._faults_at_trim = faults
+            self._at_trim = now
+
+
+class _Usage(NamedTuple):
+    peak_bytes: int
+    touched_bytes: int  # in pages written or read for the first time
+
+
+def _usage() -> _Usage:
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return _Usage(usage.ru_maxrss * _MAXRSS_UNIT_BYTES, usage.ru_minflt * resource.getpagesize())

@@ -7,7 +7,9 @@ import _quickjs  # the `quickjs` package adds only a thread pool, which a jailed
 
 from sandbox.worker.engine import GUEST_FILENAME, EngineError, boot_source, lazy_sources
 
-_STACK_BYTES = 4 * 2**20  # some 5,000 calls deep
+# Some 5,000 calls deep. The binding counts afresh from wherever a guest file is loaded, so the process's own stack
+# must hold this much for each lazy file.
+_STACK_BYTES = 4 * 2**20
 
 
 class NativeEngine:

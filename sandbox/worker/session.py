@@ -75,7 +75,7 @@ class Session:
 
     def _begin(self, run: Run, clock: float) -> None:
         self._run = run
-        errors = []
+        errors: list[Failed] = []
         try:
             for source in script.readings(run.script):
                 self._syntax_error = None
@@ -113,7 +113,7 @@ class Session:
                     self._syntax_error = _decode_failed(body)
                 case Report.OUT_OF_MEMORY:
                     self._run_out_of_memory()
-                case Report.MAYBE_OUT_OF_MEMORY if self._footprint.peak_growth_bytes() > self._memory_limit_bytes / 2:
+                case Report.MAYBE_OUT_OF_MEMORY if self._footprint.may_have_filled(self._memory_limit_bytes):
                     self._run_out_of_memory()
 
     def _return(self, body: bytes) -> None:

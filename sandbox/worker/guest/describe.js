@@ -15,24 +15,24 @@
   };
 
   // Of well-formed text, in which each half of a surrogate pair stands for two bytes.
+  // The runs are bounded because matching one takes memory for each character.
   const utf8Length = (text) => {
     let bytes = text.length;
-    for (const runs of [/[^\0-\x7f]+/g, /[\u0800-\ud7ff\ue000-\uffff]+/g]) {
+    for (const runs of [/[^\0-\x7f]{1,999}/g, /[\u0800-\ud7ff\ue000-\uffff]{1,999}/g]) {
       for (let run; (run = exec(runs, text)); ) bytes += run[0].length;
     }
     return bytes;
   };
 
-  // The script's line in the innermost frame that has one.
-  const lineOf = (error) => {
+  // The line of the innermost frame that is in the script. A frame with no function is a place in parsed text,
+  // which is the script only while it is being compiled.
+  const lineOf = (error, isCompiling = false) => {
     try {
-      const frames = /^ +at (?:.* \()?(<[^>]*>):(\d+):\d+\)?$/gm;
-      const { stack } = error;
-      for (let frame; (frame = exec(frames, stack)); ) {
-        if (frame[1] !== GUEST_FILENAME) return +frame[2] > 0 && +frame[2] < 2 ** 31 ? +frame[2] : null;
-      }
+      const frames = isCompiling ? /^ +at (<\w+>):(\d{1,6}):/gm : /^ +at (?!<eval>).* \((<\w+>):(\d{1,6}):\d+\)$/gm;
+      const stack = isError(error) ? error.stack : "";
+      for (let frame; (frame = exec(frames, stack)); ) if (frame[1] !== GUEST_FILENAME) return +frame[2];
     } catch (thrown) {
-      if (isError(error)) guest.inspect(thrown);
+      guest.inspect(thrown);
     }
     return null;
   };

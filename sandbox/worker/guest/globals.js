@@ -22,7 +22,8 @@
       defineProperty(global, name, { __proto__: null, value, writable: true, configurable: true });
       return value;
     };
-    defineProperty(global, name, { configurable: true, enumerable: false, get: () => set(need(LAZY[name])[name]), set });
+    const get = () => set(need(LAZY[name])[name]);
+    defineProperty(global, name, { configurable: true, enumerable: false, get, set });
   }
   Math.random = () => need("random").random();
 

@@ -11,8 +11,9 @@
   let outbox = "";
 
   guest.post = (kind, number, body) => {
-    outbox += `${kind} ${number} ${body}${RECORD_END}`;
+    // Flushing can overflow the stack, and a record must be either posted or not.
     if (outbox.length > MAX_OUTBOX_CHARS) guest.flush();
+    outbox += `${kind} ${number} ${body}${RECORD_END}`;
   };
 
   guest.flush = () => {

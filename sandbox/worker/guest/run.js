@@ -30,7 +30,7 @@
       if (isCompiled && sourceOf(outcome) === declaration) return outcome;
       const { failed, lineOf, messageOf } = need("describe");
       const message = isCompiled ? "SyntaxError: unmatched '}'" : messageOf(outcome);
-      post(KIND.UNCOMPILABLE, 0, failed("syntax_error", message, isCompiled ? null : lineOf(outcome)));
+      post(KIND.UNCOMPILABLE, 0, failed("syntax_error", message, isCompiled ? null : lineOf(outcome, true)));
     }
     return null;
   };

@@ -4,7 +4,7 @@ from collections import Counter
 
 from tree_sitter import Node
 
-from sandbox.worker.script.syntax import Edits, parts, text_of, walk
+from sandbox.worker.script.syntax import Edits, parse, parts, text_of, walk
 
 _FUNCTIONS = {"arrow_function", "function_expression"}
 _VARIABLES = {"lexical_declaration", "variable_declaration"}
@@ -96,7 +96,11 @@ def _unused(names: list[str], functions: dict[str, Node], statements: list[Node]
 
 def _return_last(statements: list[Node], edits: Edits) -> None:
     """Follows the last statement into its branches, as `eval` does."""
-    pending = [_last_to_run(statements)]
+    last = _last_to_run(statements)
+    if last is not None and _is_object(last):
+        edits.wrap(last, "return (", ")")
+        return
+    pending = [last]
     while pending:
         node = pending.pop()
         if node is None or node.has_error:
@@ -106,8 +110,6 @@ def _return_last(statements: list[Node], edits: Edits) -> None:
                 expression = parts(node)[0]
                 may_be_entry = expression.type == "identifier" or _is_function(expression)
                 edits.wrap(expression, "return $sandbox.enter(" if may_be_entry else "return (", ")")
-            case "statement_block" if _is_shorthand_object(node, statements):
-                edits.wrap(node, "return (", ")")
             case "statement_block" | "else_clause":
                 pending.append(_last_to_run(parts(node)))
             case "if_statement":
@@ -121,11 +123,7 @@ def _last_to_run(statements: list[Node]) -> Node | None:
     return next(running, None)
 
 
-def _is_shorthand_object(block: Node, top_level: list[Node]) -> bool:
+def _is_object(statement: Node) -> bool:
     """`{ sum, count }` standing alone parses as a block, in which it would mean nothing."""
-    inside = parts(block)
-    if len(inside) != 1 or inside[0].type != "expression_statement" or block != _last_to_run(top_level):
-        return False
-    expression = inside[0].children[-1]
-    names = parts(expression) if expression.type == "sequence_expression" else [expression]
-    return all(name.type == "identifier" for name in names)
+    text = statement.text or b""
+    return text.startswith(b"{") and text.endswith(b"}") and not parse(b"(%s)" % text).has_error
