@@ -1,0 +1,35 @@
+"""The `codemode` command, which is also manage.py."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+USAGE = """\
+usage: codemode COMMAND [--help]
+
+  serve     Migrate the database, then serve MCP, the console and the REST API
+  apply     Make a tenant match a YAML or JSON file
+  export    Print a tenant as a file for `apply`
+  key       Create, list or revoke a tenant's keys
+  run       Run one script as a tenant, and print its result
+
+`codemode help` also lists Django's commands, such as changepassword."""
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        print(USAGE)
+        return
+    if sys.argv[1:] == ["--version"]:
+        print(version("codemode-platform"))
+        return
+    os.environ["DJANGO_SETTINGS_MODULE"] = "codemode_platform.settings"
+    try:
+        # Django would postpone a bad setting's error, and then call the command unknown.
+        import codemode_platform.settings  # noqa: F401
+    except ImproperlyConfigured as error:
+        sys.exit(f"codemode: {error}")
+    execute_from_command_line(["codemode", *sys.argv[1:]])

@@ -1,0 +1,77 @@
+"""Reads the environment. A bad value stops the start, and the message names its variable."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from tenants.allowlist import Allowlist
+
+MIN_SECRET_KEY_CHARS = 32
+
+
+def data_dir() -> Path:
+    folder = Path(os.environ.get("CODEMODE_DATA_DIR") or "~/.codemode").expanduser().resolve()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"CODEMODE_DATA_DIR: cannot make {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise ImproperlyConfigured(f"CODEMODE_DATA_DIR: cannot write to {folder}")
+    return folder
+
+
+def secret_key(folder: Path) -> str:
+    if given := os.environ.get("CODEMODE_SECRET_KEY"):
+        if len(given) < MIN_SECRET_KEY_CHARS:
+            raise ImproperlyConfigured(f"CODEMODE_SECRET_KEY must have at least {MIN_SECRET_KEY_CHARS} characters")
+        return given
+    file = folder / "secret_key"
+    if not file.exists():
+        # Linking a finished file lets exactly one of several starting processes choose the key.
+        with tempfile.NamedTemporaryFile("w", dir=folder) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)
+    return file.read_text().strip()
+
+
+def public_url() -> str:
+    url = os.environ.get("CODEMODE_PUBLIC_URL", "").rstrip("/")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_origin = parts.scheme in ("http", "https") and url.lower() == f"{parts.scheme}://{parts.netloc.lower()}"
+        if not url or (is_origin and parts.hostname and parts.port != 0):
+            return url.lower()
+    raise ImproperlyConfigured(f"CODEMODE_PUBLIC_URL must look like https://codemode.example, with no path; got {url}")
+
+
+def egress_allow() -> list[str]:
+    entries = os.environ.get("CODEMODE_EGRESS_ALLOW", "").replace(",", " ").split()
+    try:
+        Allowlist(entries)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"CODEMODE_EGRESS_ALLOW: {error}") from None
+    return entries
+
+
+def database(folder: Path) -> dict[str, Any]:
+    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / "codemode.sqlite3"}
+    if url := os.environ.get("DATABASE_URL"):
+        if not url.startswith(("sqlite://", "postgres://", "postgresql://")):
+            raise ImproperlyConfigured("DATABASE_URL must start with postgresql:// or sqlite://")
+        config = environ.Env.db_url_config(url)
+    if config["ENGINE"].endswith("sqlite3"):
+        config["OPTIONS"] = {
+            "init_command": "PRAGMA journal_mode=WAL",
+            "transaction_mode": "IMMEDIATE",  # a transaction that took the write lock late could not wait for it
+            "timeout": 10,
+        }
+    return config

@@ -1,0 +1,1 @@
+"""MCP over Channels: authentication, the transports and the three meta-tools."""

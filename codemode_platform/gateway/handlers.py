@@ -1,0 +1,129 @@
+"""The MCP server. One serves every tenant: each request carries its caller."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server import Server, ServerRequestContext
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+
+from codemode_platform.gateway.access import CALLER
+from codemode_platform.gateway.changes import tool_list_changes
+from codemode_platform.gateway.listing import INSTRUCTIONS, list_tools
+from sandbox.executor import Executor
+from sandbox.outcome import Failure, Outcome
+from sandbox.worker.protocol import Returned
+from tenants.callers import KEY_REFUSED, Caller
+from tenants.catalog.view import DISCOVERY_TOOLS, CatalogView
+from tenants.sources.base import CallError
+
+Context = ServerRequestContext[Any, Any]
+
+
+class Handlers:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def server(self) -> Server[Any]:
+        server: Server[Any] = Server(
+            "codemode",
+            version=version("codemode-platform"),
+            instructions=INSTRUCTIONS,
+            get_tool_input_schema=lambda name: None,  # or the SDK would list the tools at every call
+            on_list_tools=self._list_tools,
+            on_subscriptions_listen=self._listen,
+        )
+        server.add_request_handler("tools/call", types.CallToolRequestParams, self._call_tool)
+        return server
+
+    async def _view(self, caller: Caller) -> CatalogView:
+        access = await self._executor.registry.access(caller)
+        if access is None:
+            raise MCPError(types.INVALID_REQUEST, KEY_REFUSED)
+        return access[1]
+
+    async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+        tools = list_tools(await self._view(_caller(context)))
+        return types.ListToolsResult.model_validate({"tools": tools, "cacheScope": "private", "ttlMs": 0})
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
+        caller, name, arguments = _caller(context), params.name, params.arguments or {}
+        if name == "execute":
+            return _result(await self._execute(context, caller, arguments))
+        view = await self._view(caller)
+        if name in DISCOVERY_TOOLS:
+            try:
+                return _result(Outcome(None, Returned(await view.discover(name, arguments), is_json=False)))
+            except CallError as error:
+                return _result(Outcome(None, Failure(error.code, error.message)))
+        if name not in view.always_visible:
+            advice = "Find tools with search, and call them from an execute script with callTool."
+            raise MCPError(types.INVALID_PARAMS, f"{name[:200]!r} is not a listed tool. {advice}")
+        return _result(await self._executor.call_tool(caller, name, arguments))
+
+    async def _execute(self, context: Context, caller: Caller, arguments: dict[str, Any]) -> Outcome:
+        script = arguments.get("script") or arguments.get("code")
+        if not isinstance(script, str):
+            return Outcome(None, Failure("invalid_arguments", "Pass the program's text as `script`."))
+        if not context.meta or context.meta.get("progress_token") is None:
+            return await self._executor.run_script(caller, script)
+        async with _progress(context) as on_call:
+            return await self._executor.run_script(caller, script, on_call=on_call)
+
+    async def _listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        bus = InMemorySubscriptionBus()  # of this stream alone: callers of one tenant see different tools
+        handler = ListenHandler(bus)
+
+        async def relay() -> None:
+            async for _ in changes:
+                await bus.publish(ToolsListChanged())
+            handler.close()
+
+        caller = _caller(context)
+        changes = tool_list_changes(self._executor.registry, caller, await self._view(caller))
+        relaying = asyncio.create_task(relay())
+        try:
+            return await handler(context, params)
+        finally:
+            relaying.cancel()
+
+
+def _caller(context: Context) -> Caller:
+    assert context.request, "every transport is HTTP"
+    caller: Caller = context.request.scope[CALLER]
+    return caller
+
+
+@asynccontextmanager
+async def _progress(context: Context) -> AsyncIterator[Callable[[str], None]]:
+    """Reports each settled call, from a task of its own: a slow client must not hold up the script."""
+    settled: asyncio.Queue[str | None] = asyncio.Queue()
+
+    async def report() -> None:
+        count = 0
+        while (tool := await settled.get()) is not None:
+            count += 1
+            await context.session.report_progress(count, message=f"Called {tool}")
+
+    reporting = asyncio.create_task(report())
+    try:
+        yield settled.put_nowait
+        settled.put_nowait(None)
+        await reporting
+    finally:
+        reporting.cancel()
+
+
+def _result(outcome: Outcome) -> dict[str, Any]:
+    content = [{"type": "text", "text": text} for text in outcome.texts()]
+    if isinstance(outcome.ending, Returned):
+        content += (
+            {"type": "image", "data": image.data, "mimeType": image.mime_type} for image in outcome.ending.images
+        )
+    return {"content": content, "isError": outcome.failed, "resultType": "complete"}

@@ -1,0 +1,39 @@
+import time
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management import CommandError, CommandParser
+
+from codemode_platform.management.base import PlatformCommand
+from tenants.registry import POLL_INTERVAL_S
+from tenants.tenantfile.applying import apply_tenant
+from tenants.tenantfile.reading import read_file
+
+
+class Command(PlatformCommand):
+    help = "Make a tenant match a YAML or JSON file, all or nothing, and show what changed."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=Path)
+        parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        file, dry_run = options["file"], options["dry_run"]
+        try:
+            report = apply_tenant(read_file(file), dry_run=dry_run)
+        except ValidationError as error:
+            raise CommandError(
+                "\n  ".join([f"{file} was not applied, and nothing changed:", *error.messages])
+            ) from None
+        for change in report.changes:
+            self.stdout.write(change)
+        for warning in report.warnings:
+            self.stdout.write(f"! {warning}")
+        if not report.changes:
+            self.stdout.write(f"Tenant {report.tenant} already matches the file.")
+        elif dry_run:
+            self.stdout.write("This was a dry run: nothing changed.")
+        else:
+            time.sleep(POLL_INTERVAL_S * 1.5)  # so that running servers have seen the change by the time this returns
+            self.stdout.write(f"Tenant {report.tenant} now matches the file.")

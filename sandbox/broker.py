@@ -1,0 +1,180 @@
+"""The only road to a tool: look up, validate, policy, audit, source, audit."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+from django.db import DatabaseError
+
+from sandbox.audit.rows import CallRow
+from sandbox.audit.trail import Trail
+from sandbox.audit.writer import AuditUnavailable
+from sandbox.nesting import is_too_deep
+from sandbox.outcome import Failure
+from sandbox.worker.protocol import MAX_NESTING, MAX_PAYLOAD_BYTES
+from tenants.callers import Caller
+from tenants.catalog.signatures import arguments_type
+from tenants.catalog.tool import CatalogTool
+from tenants.catalog.view import DISCOVERY_TOOLS, CatalogView
+from tenants.effects import Effect
+from tenants.registry import ActiveTenant, Registry
+from tenants.sources.base import CallError, ToolCall
+
+logger = logging.getLogger(__name__)
+
+MAX_PARALLEL_CALLS = 32
+LATE_WRITE_WAIT_S = 300  # how long the outcome of a write is awaited after its execution has ended
+MAX_SIGNATURE_CHARS = 1500
+
+Answer = Callable[[bytes | Failure], None]
+
+
+class Broker:
+    """Carries one execution's calls. Each gets exactly one audit row, whatever becomes of it."""
+
+    def __init__(self, registry: Registry, trail: Trail, caller: Caller, late_writes: set[asyncio.Task[bytes]]) -> None:
+        self.writes: list[CallRow] = []  # those that were sent
+        self._registry = registry
+        self._trail = trail
+        self._caller = caller
+        self._late_writes = late_writes
+        self._slots = asyncio.Semaphore(MAX_PARALLEL_CALLS)
+        self._open: dict[asyncio.Task[bytes], CallRow] = {}
+        self._sent_writes: set[int] = set()
+
+    def submit(self, name: str, arguments_json: bytes, answer: Answer) -> None:
+        """Start a call. `answer` gets its result as JSON, or its Failure, unless the execution has ended by then."""
+        try:
+            arguments = _decode(arguments_json)
+        except CallError as error:
+            answer(self.refuse(name, None, error.code, error.message))
+            return
+        row = self._trail.open_call(name, msgspec.json.encode(arguments))
+        task = asyncio.create_task(self._call(row, name, arguments))
+        self._open[task] = row
+        task.add_done_callback(partial(self._settle, answer))
+
+    def refuse(self, name: str, arguments_json: bytes | None, code: str, message: str) -> Failure:
+        """Audit a call that goes nowhere."""
+        failure = Failure(code, message)
+        self._trail.close_call(self._trail.open_call(name, arguments_json), _STATUSES.get(code, "invalid"), failure)
+        return failure
+
+    def close(self) -> None:
+        """Drop the open calls, except writes already sent: those run on, and their rows get the outcome."""
+        for task, row in self._open.items():
+            if task.done():
+                self._record(task, row)
+            elif row.seq in self._sent_writes:
+                self._await_late(task, row)
+            else:
+                task.cancel()
+                self._trail.close_call(row, "error", Failure("cancelled", "The execution ended first."))
+        self._open.clear()
+
+    async def _call(self, row: CallRow, name: str, arguments: Any) -> bytes:
+        async with self._slots:
+            tenant, view = await self._access()
+            if name in DISCOVERY_TOOLS:
+                row.effect = Effect.READ.value
+                return msgspec.json.encode(await view.discover(name, arguments))
+            tool = _judge(view, row, name, arguments)
+            if tool.effect is not Effect.READ:
+                await self._commit_intent(row)
+                tenant, view = await self._access()  # the commit may have waited long for the database
+                tool = _judge(view, row, name, arguments)
+            connection = tenant.connection(tool.source)
+            if tool.effect is not Effect.READ:
+                self._sent_writes.add(row.seq)
+                self.writes.append(row)
+            result = await connection.call(
+                ToolCall(tool.own_name, tool.input_schema, tool.effect, arguments, self._caller)
+            )
+        if is_too_deep(result):
+            raise CallError("too_large", f"The tool ran, but its result nests over {MAX_NESTING} deep.", in_doubt=True)
+        return result
+
+    async def _access(self) -> tuple[ActiveTenant, CatalogView]:
+        try:
+            access = await self._registry.access(self._caller)
+        except DatabaseError:
+            raise CallError("upstream_unavailable", "The call was not sent: its policy cannot be read now.") from None
+        if access is None:
+            raise CallError("denied", "This key is no longer valid.")
+        return access
+
+    async def _commit_intent(self, row: CallRow) -> None:
+        try:
+            await self._trail.commit_before_sending(row)
+        except AuditUnavailable:
+            raise CallError("upstream_unavailable", "The call was not sent: the audit log cannot be written.") from None
+
+    def _settle(self, answer: Answer, task: asyncio.Task[bytes]) -> None:
+        if row := self._open.pop(task, None):
+            answer(self._record(task, row))
+        elif not task.cancelled():
+            task.exception()  # close() has dealt with this call
+
+    def _await_late(self, task: asyncio.Task[bytes], row: CallRow) -> None:
+        deadline = asyncio.get_running_loop().call_later(LATE_WRITE_WAIT_S, task.cancel)
+
+        def record(_: object) -> None:
+            deadline.cancel()
+            self._record(task, row)
+            self._late_writes.discard(task)
+
+        self._late_writes.add(task)
+        task.add_done_callback(record)
+
+    def _record(self, task: asyncio.Task[bytes], row: CallRow) -> bytes | Failure:
+        error = _error_of(task)
+        if error is None:
+            self._trail.close_call(row, "ok", task.result())
+            return task.result()
+        in_doubt = error.in_doubt and row.seq in self._sent_writes
+        failure = Failure(error.code, error.message + (" The write may have taken effect." if in_doubt else ""))
+        self._trail.close_call(row, "unknown" if in_doubt else _STATUSES.get(error.code, "error"), failure)
+        return failure
+
+
+_STATUSES = {"unknown_tool": "invalid", "invalid_arguments": "invalid", "denied": "denied", "call_limit": "denied"}
+
+
+def _error_of(task: asyncio.Task[bytes]) -> CallError | None:
+    if task.cancelled():
+        return CallError("upstream_unavailable", "The tool never answered.", in_doubt=True)
+    error = task.exception()
+    if error is None or isinstance(error, CallError):
+        return error
+    logger.error("A call failed inside the broker", exc_info=error)
+    return CallError("tool_error", "The call failed inside the platform. Its log has the details.", in_doubt=True)
+
+
+def _decode(arguments_json: bytes) -> Any:
+    if len(arguments_json) > MAX_PAYLOAD_BYTES:
+        raise CallError("too_large", f"The arguments are over {MAX_PAYLOAD_BYTES >> 20} MiB. Send them in parts.")
+    if is_too_deep(arguments_json):
+        raise CallError("too_large", f"The arguments nest over {MAX_NESTING} deep.")
+    try:
+        return msgspec.json.decode(arguments_json)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise CallError("invalid_arguments", f"The arguments are not well-formed JSON: {error}.") from None
+
+
+def _judge(view: CatalogView, row: CallRow, name: str, arguments: Any) -> CatalogTool:
+    tool = view.catalog.tools.get(name)
+    if tool is None:
+        raise view.unknown_tool(name)
+    decision = view.policy.decide(name, tool.effect)
+    row.effect, row.rule = tool.effect.value, decision.rule
+    # Refusing first keeps the schema of a hidden tool out of the message about bad arguments.
+    if not decision.allowed:
+        raise CallError("denied", f"{name} cannot be called: {decision.reason}. Do not retry; tell the user instead.")
+    problems = tool.argument_problems(arguments) if isinstance(arguments, dict) else ["they must be one object"]
+    if problems:
+        expected = arguments_type(tool)[:MAX_SIGNATURE_CHARS]
+        raise CallError("invalid_arguments", f"Bad arguments for {name}: {'; '.join(problems)}. Expected {expected}")
+    return tool

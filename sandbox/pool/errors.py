@@ -1,0 +1,6 @@
+class Busy(Exception):
+    """There is no room for another script now."""
+
+
+class SandboxUnavailable(Exception):
+    """No worker can be started."""

@@ -1,0 +1,137 @@
+"""One tenant's workers."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+from typing import NamedTuple
+
+from sandbox.pool.errors import Busy, SandboxUnavailable
+from sandbox.pool.forks import Forks
+from sandbox.pool.worker import Shape, Worker
+
+QUEUE_WAIT_S = 3
+QUEUE_PER_SLOT = 4
+MIN_QUEUE = 16
+SURPLUS_IDLE_S = 5  # workers past the warm size wait this long for the next burst
+
+
+class PoolLimits(NamedTuple):
+    warm: int
+    concurrent: int
+
+
+class Pool:
+    def __init__(self, forks: Forks, limits: PoolLimits, shape: Shape) -> None:
+        self.limits = limits
+        self.warm_shape = shape
+        self.used_at = time.monotonic()
+        self.running = 0
+        self._forks = forks
+        self._idle: list[Worker] = []  # least recently used first
+        self._queue: deque[asyncio.Future[None]] = deque()
+        self._forking: set[asyncio.Task[Worker]] = set()
+        self._closed = False
+
+    async def acquire(self, owner: str, shape: Shape) -> Worker:
+        """Raises Busy or SandboxUnavailable."""
+        await self._take_slot()
+        try:
+            worker = self._take_idle(owner, shape) or await self._fork_now(shape)
+        except BaseException:
+            self._free_slot()
+            raise
+        worker.owner = owner
+        self.warm_shape = shape
+        return worker
+
+    def release(self, worker: Worker) -> None:
+        """Take back a worker, which is used again if it is still alive."""
+        self._rest(worker)
+        self._free_slot()
+
+    def tend(self) -> None:
+        """Keep just the warm number of idle workers."""
+        if self._closed:
+            return
+        self._idle = [worker for worker in self._idle if worker.is_alive]
+        while len(self._idle) > self.limits.warm and time.monotonic() - self._idle[0].idle_since > SURPLUS_IDLE_S:
+            self._idle.pop(0).kill()
+        for _ in range(self.limits.warm - len(self._idle) - len(self._forking)):
+            self._fork(self.warm_shape).add_done_callback(self._rest_when_forked)
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().kill()
+
+    async def _take_slot(self) -> None:
+        if self.running < self.limits.concurrent and not self._queue:
+            self.running += 1
+            return
+        busy = Busy(f"This tenant is already running its limit of {self.limits.concurrent} scripts. Retry shortly.")
+        if len(self._queue) >= max(MIN_QUEUE, QUEUE_PER_SLOT * self.limits.concurrent):
+            raise busy
+        turn = asyncio.get_running_loop().create_future()
+        self._queue.append(turn)
+        self._admit()  # the limit may have been raised
+        try:
+            async with asyncio.timeout(QUEUE_WAIT_S):
+                await turn
+        except BaseException as error:
+            if turn.done() and not turn.cancelled():
+                self._free_slot()
+            with suppress(ValueError):
+                self._queue.remove(turn)
+            if isinstance(error, TimeoutError):
+                raise busy from None
+            raise
+
+    def _free_slot(self) -> None:
+        self.running -= 1
+        self.used_at = time.monotonic()
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._queue and self.running < self.limits.concurrent:
+            if not (turn := self._queue.popleft()).done():
+                self.running += 1
+                turn.set_result(None)
+
+    def _take_idle(self, owner: str, shape: Shape) -> Worker | None:
+        for wanted in (owner, None):
+            for position in reversed(range(len(self._idle))):
+                worker = self._idle[position]
+                if worker.owner == wanted and worker.shape == shape and worker.is_alive:
+                    return self._idle.pop(position)
+        return None
+
+    async def _fork_now(self, shape: Shape) -> Worker:
+        fork = self._fork(shape)
+        try:
+            worker = await asyncio.shield(fork)
+        except asyncio.CancelledError:
+            fork.add_done_callback(self._rest_when_forked)
+            raise
+        if not worker.is_alive:
+            raise SandboxUnavailable("a new worker ended at once")
+        return worker
+
+    def _fork(self, shape: Shape) -> asyncio.Task[Worker]:
+        fork = asyncio.create_task(self._forks.fork(shape))
+        self._forking.add(fork)
+        fork.add_done_callback(self._forking.discard)
+        return fork
+
+    def _rest_when_forked(self, fork: asyncio.Task[Worker]) -> None:
+        if not fork.cancelled() and not fork.exception():  # the next script meets the same error, and reports it
+            self._rest(fork.result())
+
+    def _rest(self, worker: Worker) -> None:
+        if self._closed:
+            worker.kill()
+        if worker.is_alive:
+            worker.idle_since = time.monotonic()
+            self._idle.append(worker)
+        if len(self._idle) > self.limits.warm + self.limits.concurrent:
+            self._idle.pop(0).kill()

@@ -1,0 +1,79 @@
+"""The server's handle on one worker process."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, Protocol, cast
+
+from sandbox.worker.protocol import FROM_WORKER, Frame, FrameReader, ProtocolError
+
+
+class Shape(NamedTuple):
+    """What is fixed when a worker is forked."""
+
+    engine: str
+    memory_limit_mb: int
+
+
+class Listener(Protocol):
+    def frame_received(self, frame: Frame) -> None:
+        """Raises ProtocolError."""
+
+    def worker_lost(self, reason: str) -> None: ...
+
+
+class Worker(asyncio.Protocol):
+    def __init__(self, pid: int, shape: Shape, reap: Callable[["Worker"], None]) -> None:
+        self.pid = pid
+        self.shape = shape
+        self.owner: str | None = None  # the only caller that may use it again
+        self.listener: Listener | None = None
+        self.is_alive = True
+        self.idle_since = time.monotonic()
+        self._reap = reap
+        self._reader = FrameReader(FROM_WORKER)
+        self._transport: asyncio.Transport | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        if not self.is_alive:
+            self._transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for frame in self._reader.feed(data):
+                if self.listener is None:
+                    raise ProtocolError("a frame outside any run")
+                self.listener.frame_received(frame)
+        except ProtocolError as error:
+            self.kill(f"it sent {error}")
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.kill("its process ended")
+
+    def send(self, frame: bytes) -> None:
+        if self.is_alive and self._transport and not self._transport.is_closing():
+            self._transport.write(frame)
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self._transport.get_write_buffer_size() if self._transport else 0
+
+    def kill(self, reason: str = "") -> None:
+        if self.is_alive:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            self._reap(self)
+            self.forget(reason)
+
+    def forget(self, reason: str) -> None:
+        """Let go without a signal: once the fork server is gone, the pid may be a stranger's."""
+        self.is_alive = False
+        if self._transport:
+            self._transport.abort()
+        if listener := self.listener:
+            self.listener = None
+            listener.worker_lost(reason)

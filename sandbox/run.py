@@ -1,0 +1,187 @@
+"""One script's conversation with its worker, which is trusted with nothing."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+
+from sandbox.broker import Broker
+from sandbox.outcome import Failure
+from sandbox.pool.worker import Worker
+from sandbox.worker import protocol
+from sandbox.worker.protocol import Frame, Kind, ProtocolError, Returned, pack
+from tenants.rules import PolicySpec
+
+Body = TypeVar("Body")
+
+MAX_CONSOLE_CHARS = protocol.MAX_CONSOLE_CHARS + 200  # with the worker's notice of what it dropped
+MAX_HINT_CHARS = 1000
+
+
+class ScriptRun:
+    def __init__(
+        self,
+        worker: Worker,
+        broker: Broker,
+        policy: PolicySpec,
+        console: list[str],
+        on_call: Callable[[str], None] | None,
+    ) -> None:
+        self._worker = worker
+        self._broker = broker
+        self._policy = policy
+        self._on_call = on_call
+        self._loop = asyncio.get_running_loop()
+        self._ending: asyncio.Future[Returned | Failure] = self._loop.create_future()
+        self._calls = 0
+        self._open_calls: dict[int, int] = {}  # the size of each one's arguments
+        self._open_bytes = 0
+        self._failures: dict[int, Failure] = {}
+        self._frames_sent = 0
+        self._console = console
+        self._console_room = MAX_CONSOLE_CHARS
+        self._reply_chars = 0
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def run(self, script: str, reply_chars: int) -> Returned | Failure:
+        self._reply_chars = reply_chars
+        self._worker.listener = self
+        self._send(Kind.RUN, 0, msgspec.json.encode(protocol.Run(script, os.urandom(16).hex(), reply_chars)))
+        deadline = self._loop.call_later(self._policy.timeout_ms / 1000, self._time_out)
+        try:
+            return await self._ending
+        finally:
+            deadline.cancel()
+            self._cancel_timer()
+            if self._worker.listener is self:  # cancelled in the middle
+                self._worker.kill()
+
+    def frame_received(self, frame: Frame) -> None:
+        match frame.kind:
+            case Kind.CALL | Kind.BAD_CALL:
+                self._call(frame)
+            case Kind.IDLE:
+                self._idle(frame)
+            case Kind.LOG:
+                self._log(frame.body.decode(errors="replace"))
+            case Kind.RETURNED:
+                self._returned(_decode(frame.body, Returned))
+            case Kind.FAILED:
+                self._failed(_decode(frame.body, protocol.Failed))
+
+    def worker_lost(self, reason: str) -> None:
+        self._end(Failure("sandbox_crashed", f"The sandbox was lost: {reason}. Retry, minding the writes that ran."))
+
+    def _call(self, frame: Frame) -> None:
+        self._calls += 1
+        if frame.number != self._calls:
+            raise ProtocolError("a call out of sequence")
+        bad = _decode(frame.body, protocol.BadCall) if frame.kind == Kind.BAD_CALL else None
+        name_json, _, arguments = frame.body.partition(b"\n")
+        name = bad.tool if bad else _decode(name_json, str)
+        if self._calls > (limit := self._policy.max_tool_calls):
+            message = (
+                f"A script may make {limit} tool calls. Ask for more in each call, or split the work across scripts."
+            )
+            self._end(self._broker.refuse(name, None, "call_limit", message))
+            return
+        answer = partial(self._answer, frame.number, name)
+        self._open_calls[frame.number] = len(arguments)
+        self._open_bytes += len(arguments)
+        if bad:
+            answer(self._broker.refuse(name, None, bad.code, bad.message[: protocol.MAX_MESSAGE_CHARS]))
+        elif self._open_bytes > self._memory_limit_bytes:
+            self._end(self._broker.refuse(name, None, "memory_limit", self._too_much_waiting))
+        else:
+            self._broker.submit(name, arguments, answer)
+
+    def _answer(self, number: int, name: str, outcome: bytes | Failure) -> None:
+        if self._ending.done():
+            return
+        self._open_bytes -= self._open_calls.pop(number)
+        if isinstance(outcome, Failure):
+            self._failures[number] = outcome
+            self._send(Kind.FAILURE, number, msgspec.json.encode(outcome))
+        elif self._worker.unsent_bytes > self._memory_limit_bytes:
+            self._end(Failure("memory_limit", self._too_much_waiting))
+        else:
+            self._send(Kind.RESULT, number, outcome)
+        if self._on_call:
+            self._on_call(name)
+
+    @property
+    def _memory_limit_bytes(self) -> int:
+        """What waits in the server on a script's behalf is bounded like what the script holds itself."""
+        return max(self._policy.memory_limit_mb << 20, protocol.MAX_PAYLOAD_BYTES)
+
+    @property
+    def _too_much_waiting(self) -> str:
+        return f"The calls under way hold over {self._memory_limit_bytes >> 20} MB. Make fewer large calls at once."
+
+    def _idle(self, frame: Frame) -> None:
+        if frame.number > self._frames_sent or not math.isfinite(frame.clock):
+            raise ProtocolError("a false report of its state")
+        if frame.number < self._frames_sent:
+            return  # it has more to read, and will report again
+        self._cancel_timer()
+        if frame.clock:
+            delay = min(frame.clock / 1000 - time.time(), self._policy.timeout_ms / 1000 + 1)
+            self._timer = self._loop.call_later(max(delay, 0), self._tick, frame.clock)
+
+    def _tick(self, due: float) -> None:
+        self._send(Kind.TICK, 0, b"", not_before=due)  # the loop's timers can fire a little early
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _log(self, entry: str) -> None:
+        if self._console_room <= 0:
+            raise ProtocolError("more console output than is allowed")
+        self._console.append(entry[: self._console_room])
+        self._console_room -= len(entry) + 1
+
+    def _returned(self, returned: Returned) -> None:
+        if self._open_calls or len(returned.text) > self._reply_chars or sum(map(len, returned.hints)) > MAX_HINT_CHARS:
+            raise ProtocolError("a result too early or too long")
+        if returned.is_json:
+            _decode(returned.text.encode(), msgspec.Raw)
+        self._end(returned, reuse_worker=True)
+
+    def _failed(self, failed: protocol.Failed) -> None:
+        cause = self._failures.get(failed.call or 0) or Failure(
+            failed.code, failed.message[: protocol.MAX_MESSAGE_CHARS]
+        )
+        line = failed.line if failed.line and 0 < failed.line < 2**31 else None
+        self._end(Failure(cause.code, cause.message, line), reuse_worker=failed.reusable and not self._open_calls)
+
+    def _time_out(self) -> None:
+        state = f"still waiting for {len(self._open_calls)} tool call(s)" if self._open_calls else "still running"
+        advice = "Make independent calls together with Promise.all, look for an endless loop, or split the work."
+        self._end(Failure("timeout", f"The script was {state} at its limit of {self._policy.timeout_ms} ms. {advice}"))
+
+    def _send(self, kind: Kind, number: int, body: bytes, not_before: float = 0) -> None:
+        if not self._ending.done():
+            self._frames_sent += 1
+            self._worker.send(pack(kind, number, max(time.time() * 1000, not_before), body))
+
+    def _end(self, ending: Returned | Failure, *, reuse_worker: bool = False) -> None:
+        self._worker.listener = None
+        if not reuse_worker:
+            self._worker.kill()
+        if not self._ending.done():
+            self._ending.set_result(ending)
+            self._broker.close()  # at once: a queued write must not slip out after the end
+
+
+def _decode(body: bytes, shape: type[Body]) -> Body:
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except (msgspec.DecodeError, RecursionError):
+        raise ProtocolError("a malformed message") from None

@@ -1,0 +1,75 @@
+"""What every view under /api/v1/tenants/<tenant>/ shares."""
+
+import json
+from contextlib import ExitStack
+from typing import Any, cast
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponseBase
+from rest_framework import pagination, serializers, viewsets
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed, NotFound
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from tenants.callers import KEY_REFUSED, Caller, bearer_secret
+from tenants.models import Key
+from tenants.scoping import Row, every_tenant, tenant_scope
+
+
+class KeyAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Caller, None]:
+        digest = Key.digest_of(bearer_secret(request.headers.get("Authorization", "")))
+        slug = (request.parser_context or {})["kwargs"]["tenant"]
+        with every_tenant():  # the key is what establishes the tenant
+            key = Key.objects.select_related("tenant", "policy").filter(digest=digest, tenant__slug=slug).first()
+        if key is None or key.status != "active":
+            raise AuthenticationFailed(KEY_REFUSED)
+        return key.caller(), None
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class Pages(pagination.CursorPagination):
+    page_size = 100
+    page_size_query_param = "page_size"
+    max_page_size = 500
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
+        self.ordering = view.ordering
+        try:
+            page: list[Any] | None = super().paginate_queryset(queryset, request, view)
+        except (ValidationError, ValueError):  # a position that the ordering's column cannot hold
+            raise NotFound(self.invalid_cursor_message) from None
+        self.base_url = settings.CODEMODE_PUBLIC_URL + request.get_full_path()  # right behind a proxy too
+        return page
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.get_next_link()})
+
+
+class TenantViewSet(viewsets.GenericViewSet[Row]):
+    """Runs inside the scope of the key's tenant."""
+
+    authentication_classes = [KeyAuthentication]
+    pagination_class = Pages
+    ordering = "-id"
+    caller: Caller
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        with ExitStack() as self._scopes:
+            return super().dispatch(request, *args, **kwargs)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        self.caller = cast(Caller, request.user)
+        self._scopes.enter_context(tenant_scope(self.caller.tenant_id))
+
+
+class JsonText(serializers.JSONField):
+    """A column of JSON text, given as the value that it spells."""
+
+    def to_representation(self, value: Any) -> Any:
+        return json.loads(value) if value else None

@@ -1,0 +1,71 @@
+import itertools
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+import msgspec
+
+from tenants.effects import Effect
+
+MAX_SUMMARY_CHARS = 160
+MAX_PROBLEMS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class CatalogTool:
+    """Schemas are decoded and compiled on first use: most tools of a large catalog are never called."""
+
+    name: str
+    source: str
+    own_name: str
+    description: str
+    effect: Effect
+    effect_is_assumed: bool
+    input_json: str
+    output_json: str
+
+    @cached_property
+    def input_schema(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.input_json, type=dict[str, Any])
+
+    @cached_property
+    def output_schema(self) -> dict[str, Any] | None:
+        return msgspec.json.decode(self.output_json, type=dict[str, Any]) if self.output_json else None
+
+    @cached_property
+    def summary(self) -> str:
+        """The description's opening, on one line."""
+        text = " ".join(re.split(r"\n\s*\n", self.description.strip()[:1000], maxsplit=1)[0].split())
+        if len(text) <= MAX_SUMMARY_CHARS:
+            return text
+        sentences, stop, _ = text[: MAX_SUMMARY_CHARS + 1].rpartition(". ")
+        return sentences + "." if stop and len(sentences) > 30 else text[:MAX_SUMMARY_CHARS].rsplit(" ", 1)[0] + "…"
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Validator | str:
+        try:
+            # Values are masked because a message can end up in the audit log, and a value can be a secret.
+            return jsonschema_rs.validator_for(
+                self.input_schema, offline=True, validate_formats=False, mask="the value"
+            )
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            return str(error).partition("\n")[0][:200]
+
+    @property
+    def schema_problem(self) -> str | None:
+        """Why the schema is unusable, in which case the source alone judges the arguments."""
+        return self._validator if isinstance(self._validator, str) else None
+
+    def argument_problems(self, arguments: dict[str, Any]) -> list[str]:
+        validator = self._validator
+        if isinstance(validator, str) or validator.is_valid(arguments):
+            return []
+        errors = itertools.islice(validator.iter_errors(arguments), MAX_PROBLEMS)
+        return [_describe(error) for error in errors]
+
+
+def _describe(error: jsonschema_rs.ValidationError) -> str:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path).lstrip(".")
+    return (f"{path}: {error.message}" if path else error.message)[:300]

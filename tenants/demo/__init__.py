@@ -1,0 +1,1 @@
+"""The demo tenant: four toolsets over a small sample data set."""

@@ -1,0 +1,153 @@
+"""Recognises secrets, so that they stay out of scripts, errors and the audit log."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+REDACTED = "[redacted]"
+MIN_SECRET_CHARS = 6  # blanking every occurrence of a shorter string would corrupt ordinary data
+
+_ANYWHERE = r"passw(?:or)?d|passphrase|secret(?!ar)|credential|authorization|(?:api|private|access|signing)[-_ ]?key"
+_AT_THE_END = r"token|cookies?|pwd|jwt|bearer|cv[cv]|card[-_ ]?number"
+_SECRET_NAME = re.compile(rf"{_ANYWHERE}|(?:{_AT_THE_END})$", re.IGNORECASE)
+# Every match of the patterns here holds one of these, which are far quicker to look for.
+_STEMS = (
+    "pass",
+    "secret",
+    "credential",
+    "authorization",
+    "key",
+    "token",
+    "cookie",
+    "pwd",
+    "jwt",
+    "bearer",
+    "cv",
+    "card",
+)
+
+_NAME = rf"(?:(?:{_ANYWHERE})[\w-]{{0,40}}|{_AT_THE_END})"
+_QUOTED_VALUE = re.compile(
+    rf"""(?P<lead>{_NAME}\\?["']?[ \t]{{0,8}}[:=][ \t]{{0,8}}(?P<quote>\\?["'`]))"""
+    r"(?P<secret>(?:(?!(?P=quote))(?:\\.|[^\\\n]))+)",
+    re.IGNORECASE,
+)
+_BARE_VALUE = re.compile(
+    rf"(?P<lead>{_NAME}=|\bBearer (?=\S{{16}})|\b[a-z]{{2,16}}://[^\s:/@]{{1,64}}:(?=[^\s/@]{{1,200}}@))"
+    r"""(?P<secret>[^\s"'`&;,@\\=][^\s"'`&;,@\\]*)""",
+    re.IGNORECASE,
+)
+
+_CREDENTIAL_NAME = re.compile(r"auth|key|sig|pass|session|\bpat\b|_pat$", re.IGNORECASE)
+_RANDOM_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=~-]{20,}")
+
+
+def may_hold_secrets(text: str) -> bool:
+    lowered = text.lower()
+    return any(stem in lowered for stem in _STEMS) or ("://" in text and "@" in text)
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether a header or variable is a secret, rather than a region, version or path that results may well repeat."""
+    return is_secret_name(name) or bool(_CREDENTIAL_NAME.search(name) or _RANDOM_VALUE.fullmatch(value))
+
+
+class Redactor:
+    """Blanks secret-looking fields. It remembers their values, and blanks those wherever they turn up again."""
+
+    MAX_REMEMBERED = 64
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def has_work(self, text: str) -> bool:
+        return bool(self._seen) or may_hold_secrets(text)
+
+    def value(self, value: Any) -> Any:
+        self._remember_fields(value)
+        return self._blank(value)
+
+    def text(self, text: str, *, is_code: bool = False) -> str:
+        """In code only quoted values are blanked: `token=next` assigns a variable."""
+        if may_hold_secrets(text):
+            text = _QUOTED_VALUE.sub(self._blank_match, text)
+            if not is_code:
+                text = _BARE_VALUE.sub(self._blank_match, text)
+        for secret in self._seen:
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def _remember(self, secret: str) -> None:
+        if len(secret) >= MIN_SECRET_CHARS and len(self._seen) < self.MAX_REMEMBERED and secret not in REDACTED:
+            self._seen.add(secret)
+
+    def _blank_match(self, match: re.Match[str]) -> str:
+        return match["lead"] + REDACTED
+
+    def _remember_fields(self, value: Any) -> None:
+        if isinstance(value, dict):
+            for name, item in value.items():
+                if isinstance(item, str) and is_secret_name(name):
+                    self._remember(item)
+                self._remember_fields(item)
+        elif isinstance(value, list):
+            for item in value:
+                self._remember_fields(item)
+
+    def _blank(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {
+                name: REDACTED if is_secret_name(name) and not isinstance(item, bool | None) else self._blank(item)
+                for name, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._blank(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+class CredentialFilter:
+    """Removes a source's own credentials from whatever the source sends back."""
+
+    def __init__(self, named_values: Mapping[str, str]) -> None:
+        spellings = {
+            spelling
+            for name, value in named_values.items()
+            if is_credential(name, value)
+            for spelling in self._spellings(value)
+            if len(spelling) >= MIN_SECRET_CHARS
+        }
+        self._spellings_longest_first = sorted((spelling.encode() for spelling in spellings), key=len, reverse=True)
+
+    @staticmethod
+    def _spellings(value: str) -> Iterable[str]:
+        for secret in (value, value.rpartition(" ")[2]):  # "Bearer x" also leaks as "x"
+            in_json = msgspec.json.encode(secret).decode()[1:-1]
+            yield from (secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe=""))
+
+    def text(self, text: str) -> str:
+        return self._replace(text.encode(errors="replace")).decode()
+
+    def json(self, payload: bytes) -> bytes:
+        if not any(spelling in payload for spelling in self._spellings_longest_first):
+            return payload
+        # Replacing in the JSON text could break a number or an escape.
+        return msgspec.json.encode(self._value(msgspec.json.decode(payload)))
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.text(name): self._value(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._value(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def _replace(self, data: bytes) -> bytes:
+        for spelling in self._spellings_longest_first:
+            data = data.replace(spelling, REDACTED.encode())
+        return data

@@ -1,0 +1,148 @@
+"""Keeps each active tenant's snapshot and connections in memory, so that the hot path reads no database."""
+
+import asyncio
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from django.db import DatabaseError, connection
+
+from tenants.callers import Caller
+from tenants.catalog.view import CatalogView
+from tenants.database import in_thread
+from tenants.encryption import DecryptionError
+from tenants.models import Key, Tenant
+from tenants.snapshot import Snapshot
+from tenants.sources.base import CallError
+from tenants.sources.connection import Connection
+from tenants.tasks import spawn
+
+POLL_INTERVAL_S = 0.2
+MAX_AGE_S = 0.9  # no decision rests on an older reading, even when the database is down
+FORGET_AFTER_S = 600
+
+
+class ActiveTenant:
+    def __init__(self, slug: str, snapshot: Snapshot) -> None:
+        self.slug = slug
+        self.snapshot = snapshot
+        self.latest_revision: uuid.UUID | None = snapshot.revision
+        self.checked_at = self.used_at = time.monotonic()
+        self.changed = asyncio.Event()  # set and replaced at each new snapshot
+        self._connections: dict[str, Connection] = {}
+
+    def connection(self, source: str) -> Connection:
+        if source not in self._connections:
+            spec = self.snapshot.catalog.sources[source]
+            if isinstance(spec, DecryptionError):
+                raise CallError("upstream_unavailable", f"Source {source} is unavailable: {spec}.")
+            self._connections[source] = Connection(spec)
+        return self._connections[source]
+
+    def replace(self, snapshot: Snapshot | None) -> None:
+        """Take a new snapshot, or None when the tenant is gone."""
+        sources = snapshot.catalog.sources if snapshot else {}
+        for name, open_connection in list(self._connections.items()):
+            if sources.get(name) != open_connection.spec:
+                self._connections.pop(name).retire()
+        if snapshot:
+            self.snapshot, self.latest_revision = snapshot, snapshot.revision
+        self.changed.set()
+        self.changed = asyncio.Event()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(open_connection.close() for open_connection in self._connections.values()))
+
+
+class Registry:
+    """Its methods raise DatabaseError rather than answer from a stale snapshot."""
+
+    def __init__(self) -> None:
+        self._tenants: dict[str, ActiveTenant] = {}
+        self._loads: dict[str, asyncio.Task[None]] = {}
+        self._poll_thread = ThreadPoolExecutor(1, thread_name_prefix="revisions")
+        self._polling = asyncio.Lock()
+        self._polled_at = 0.0
+        self._poller = spawn(self._poll_forever())
+
+    async def tenant(self, slug: str) -> ActiveTenant | None:
+        tenant, now = self._tenants.get(slug), time.monotonic()
+        if tenant and now - tenant.checked_at > MAX_AGE_S:
+            await self._poll()
+        if not tenant or tenant.latest_revision != tenant.snapshot.revision:
+            await asyncio.shield(self._reload(slug))
+        if tenant := self._tenants.get(slug):
+            tenant.used_at = now
+        return tenant
+
+    async def access(self, caller: Caller) -> tuple[ActiveTenant, CatalogView] | None:
+        """What the caller may use at this moment, or None if its access has ended."""
+        tenant = await self.tenant(caller.tenant)
+        view = tenant.snapshot.view_for(caller) if tenant else None
+        return (tenant, view) if tenant and view else None
+
+    async def authenticate(self, slug: str, secret: str) -> Caller | None:
+        digest = Key.digest_of(secret)
+        tenant = await self.tenant(slug)
+        if tenant and digest not in tenant.snapshot.key_holders:
+            await self._poll()  # so that a new key works at once
+            tenant = await self.tenant(slug)
+        caller = tenant.snapshot.key_holders.get(digest) if tenant else None
+        return caller if tenant and caller and tenant.snapshot.view_for(caller) else None
+
+    async def close(self) -> None:
+        self._poller.cancel()
+        await asyncio.gather(*(tenant.close() for tenant in self._tenants.values()))
+        self._poll_thread.shutdown(wait=False)
+
+    def _reload(self, slug: str) -> asyncio.Task[None]:
+        if slug not in self._loads:
+            self._loads[slug] = spawn(self._load(slug))
+        return self._loads[slug]
+
+    async def _load(self, slug: str) -> None:
+        tenant, began = self._tenants.get(slug), time.monotonic()
+        try:
+            snapshot = await in_thread(Snapshot.load)(slug, tenant.snapshot if tenant else None)
+        finally:
+            del self._loads[slug]
+        if tenant:
+            tenant.replace(snapshot)
+        if snapshot:
+            self._tenants.setdefault(slug, tenant or ActiveTenant(slug, snapshot)).checked_at = began
+        else:
+            self._tenants.pop(slug, None)
+
+    async def _poll(self) -> None:
+        """Learn of every change that was committed before this call. Concurrent calls share one query."""
+        asked_at = time.monotonic()
+        async with self._polling:
+            if self._polled_at >= asked_at:
+                return
+            began = time.monotonic()
+            revisions = await asyncio.get_running_loop().run_in_executor(self._poll_thread, _read_revisions)
+            self._polled_at = began
+        for slug, tenant in self._tenants.items():
+            if tenant.checked_at < began:
+                tenant.latest_revision, tenant.checked_at = revisions.get(slug), began
+                if tenant.latest_revision != tenant.snapshot.revision:
+                    self._reload(slug)
+
+    async def _poll_forever(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_INTERVAL_S)
+            for slug, tenant in list(self._tenants.items()):
+                if time.monotonic() - tenant.used_at > FORGET_AFTER_S and slug not in self._loads:
+                    self._tenants.pop(slug).replace(None)
+            if self._tenants:
+                with suppress(DatabaseError):  # requests will meet the same error, and report it
+                    await self._poll()
+
+
+def _read_revisions() -> dict[str, uuid.UUID]:
+    try:
+        return dict(Tenant.objects.order_by().values_list("slug", "revision"))
+    except DatabaseError:
+        connection.close()  # this thread keeps its connection open otherwise
+        raise

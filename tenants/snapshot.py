@@ -1,0 +1,61 @@
+"""All that serving a tenant needs from the database, as of one revision."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from tenants.callers import Caller
+from tenants.catalog.catalog import Catalog
+from tenants.catalog.view import CatalogView
+from tenants.models import Tenant
+from tenants.scoping import tenant_scope
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    tenant_id: int
+    revision: uuid.UUID
+    catalog_revision: uuid.UUID
+    worker_pool_size: int
+    max_concurrent_executions: int
+    catalog: Catalog
+    views: Mapping[str, CatalogView]  # by the policy's name
+    callers: Mapping[str, Caller]  # by id
+    key_holders: Mapping[str, Caller]  # by the key's digest
+
+    @classmethod
+    def load(cls, slug: str, previous: Self | None) -> Self | None:
+        # The revisions are read first, so a change that lands during the rest leads to another load.
+        tenant = Tenant.objects.filter(slug=slug).first()
+        if tenant is None:
+            return None
+        with tenant_scope(tenant.pk):
+            keys = tenant.key_set.filter(revoked_at=None).select_related("policy")
+            key_holders = {key.digest: key.caller() for key in keys}
+            policies = [policy.spec() for policy in tenant.policy_set.all()]
+            if previous and previous.catalog_revision == tenant.catalog_revision:
+                catalog = previous.catalog
+            else:
+                catalog = Catalog.load(tenant)
+        return cls(
+            tenant_id=tenant.pk,
+            revision=tenant.revision,
+            catalog_revision=tenant.catalog_revision,
+            worker_pool_size=tenant.worker_pool_size,
+            max_concurrent_executions=tenant.max_concurrent_executions,
+            catalog=catalog,
+            views={policy.name: CatalogView(catalog, policy) for policy in policies},
+            callers={caller.id: caller for caller in key_holders.values()},
+            key_holders=key_holders,
+        )
+
+    def view_for(self, caller: Caller) -> CatalogView | None:
+        """What the caller may use now, or None if its access has ended."""
+        current = caller if caller.id == Caller.OPERATOR else self.callers.get(caller.id)
+        if current is None or current.tenant_id != caller.tenant_id:
+            return None
+        if current.expires_at is not None and current.expires_at <= time.time():
+            return None
+        return self.views.get(current.policy)

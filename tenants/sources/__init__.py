@@ -1,0 +1,1 @@
+"""Where tools come from: one module for each kind of source, behind `base.Connector`."""

@@ -1,0 +1,121 @@
+"""The settings of each kind of source. Importing this loads no client library."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+from django.core.exceptions import ValidationError
+
+from tenants.redaction import is_secret_name
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADERS_OF_THE_TRANSPORT = {"host", "content-length", "transfer-encoding", "connection"}
+
+
+def expand(value: Any, variables: Mapping[str, str]) -> Any:
+    """`value` with each ${VARIABLE} filled in."""
+    if isinstance(value, dict):
+        return {name: expand(item, variables) for name, item in value.items()}
+    if isinstance(value, list):
+        return [expand(item, variables) for item in value]
+    if isinstance(value, str):
+        return _VARIABLE.sub(lambda match: variables.get(match[1], match[0]), value)
+    return value
+
+
+def variables_in(value: object) -> list[str]:
+    return _VARIABLE.findall(str(value))
+
+
+class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The part of a source that is encrypted, and never shown again."""
+
+    headers: dict[str, str] = {}
+    variables: dict[str, str] = {}  # the value of each ${VARIABLE} in the source's settings
+
+    def named_values(self) -> dict[str, str]:
+        return {**self.variables, **self.headers}
+
+
+class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    connector: ClassVar[str]
+    credential_fields: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def origin(self) -> str:
+        """Who receives the credentials."""
+        raise NotImplementedError
+
+    def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
+        """Raise ValidationError for what types cannot rule out. `written` still has its ${VARIABLES}."""
+
+
+class PythonConfig(SourceConfig, frozen=True):
+    connector = "tenants.sources.python.PythonConnector"
+
+    toolset: str
+
+    @property
+    def origin(self) -> str:
+        return self.toolset
+
+
+class McpConfig(SourceConfig, frozen=True):
+    connector = "tenants.sources.mcp.connector.McpConnector"
+    credential_fields = ("headers",)
+
+    url: str
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.url)
+
+    def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
+        check_url("url", self.url, written["url"])
+        check_headers(credentials.headers)
+
+
+KINDS: dict[str, type[SourceConfig]] = {"python": PythonConfig, "mcp": McpConfig}
+
+
+@dataclass(frozen=True)
+class SourceSpec:
+    """All that a connection depends on: while this stays equal, the connection is kept."""
+
+    tenant_id: int
+    name: str
+    config: SourceConfig = field(repr=False)
+    credentials: Credentials = field(repr=False)
+    egress_allow: tuple[str, ...]
+
+
+def origin_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+
+
+def check_url(name: str, url: str, written: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", url)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValidationError(f"{name}: Give a whole address, starting with https:// or http://.")
+    if parts.username is not None:
+        raise ValidationError(f"{name}: Move the user name and password to an Authorization header.")
+    for parameter, value in parse_qsl(written.partition("?")[2]):
+        if (is_secret_name(parameter) or parameter == "key") and not variables_in(value):
+            raise ValidationError(f"{name}: Write {parameter} as a ${{VARIABLE}}, so that it is stored encrypted.")
+
+
+def check_headers(headers: Mapping[str, str]) -> None:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _HEADERS_OF_THE_TRANSPORT:
+            raise ValidationError(f"headers: {name!r} cannot be set as a header.")
+        if not value.isprintable():
+            raise ValidationError(f"headers.{name}: The value holds a line break or another control character.")

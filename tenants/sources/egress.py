@@ -1,0 +1,95 @@
+"""Outbound HTTP. Every connection is judged at the last moment, by the address that its socket is about to reach."""
+
+import errno
+import socket
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from importlib.metadata import version
+from urllib.parse import urljoin, urlsplit
+
+import aiohttp
+from yarl import URL
+
+from tenants.allowlist import Allowlist
+from tenants.sources.base import CallError, result_too_large
+from tenants.sources.config import origin_of
+
+CONNECT_TIMEOUT_S = 5
+MAX_CONNECTIONS = 1024  # to one source
+MAX_REDIRECTS = 5
+# Servers commonly drop an idle connection after 5 s, and a write sent just then would be in doubt.
+KEEP_ALIVE_S = 4
+USER_AGENT = f"codemode/{version('codemode-platform')}"
+
+
+class GuardedClient:
+    """A pool of connections to one origin. It follows no redirect elsewhere, so credentials cannot stray."""
+
+    def __init__(self, source: str, url: str, egress_allow: Iterable[str]) -> None:
+        self._source = source
+        self._origin = origin_of(url)
+        self._host = urlsplit(url).hostname or ""
+        self._allowlist = Allowlist(egress_allow)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_S, socket_factory=self._guarded_socket
+            ),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S),
+            cookie_jar=aiohttp.DummyCookieJar(),  # a cookie set for one caller must not serve the next
+            headers={"User-Agent": USER_AGENT},
+        )
+
+    def _guarded_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
+        family, kind, protocol, _, address = target
+        if not self._allowlist.permits(self._host, str(address[0])):
+            raise OSError(
+                errno.EACCES,
+                f"{address[0]} is not a public address. The operator can allow it "
+                "in CODEMODE_EGRESS_ALLOW (for all tenants) or in limits.egress_allow (for this one)",
+            )
+        return socket.socket(family, kind, protocol)
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A network failure, also while the response is read, becomes a CallError."""
+        with self._network_errors():
+            for _ in range(MAX_REDIRECTS + 1):
+                if origin_of(url) != self._origin:
+                    raise self.unavailable(f"it points to {origin_of(url)}, which is not its own origin")
+                sent = self._session.request(method, URL(url), headers=headers, data=body, allow_redirects=False)
+                async with sent as response:
+                    if response.status not in (307, 308) or "Location" not in response.headers:
+                        yield response
+                        return
+                    url = urljoin(url, response.headers["Location"])
+        raise self.unavailable("it redirects in a loop")
+
+    def unavailable(self, reason: str, *, in_doubt: bool = False) -> CallError:
+        return CallError("upstream_unavailable", f"Source {self._source} is unavailable: {reason}.", in_doubt=in_doubt)
+
+    @contextmanager
+    def _network_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except aiohttp.ClientConnectorError as error:
+            reason = getattr(error, "certificate_error", None) or error.os_error.strerror or error.os_error
+            raise self.unavailable(f"cannot connect to {self._host}: {reason}") from None
+        except aiohttp.ConnectionTimeoutError:
+            raise self.unavailable(f"{self._host} accepted no connection in {CONNECT_TIMEOUT_S} s") from None
+        except aiohttp.ClientError as error:
+            raise self.unavailable(f"the connection broke ({type(error).__name__})", in_doubt=True) from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    chunks, size = [], 0
+    async for chunk in response.content.iter_any():
+        size += len(chunk)
+        if size > max_bytes:
+            raise result_too_large()
+        chunks.append(chunk)
+    return b"".join(chunks)

@@ -1,0 +1,1 @@
+"""A tenant as a YAML or JSON file: read it, apply it, export it."""

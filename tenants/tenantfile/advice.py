@@ -1,0 +1,48 @@
+"""Points out what is valid in a tenant but may surprise its owner."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from fnmatch import filter as matching
+
+from tenants.catalog.catalog import Catalog
+from tenants.catalog.tool import CatalogTool
+from tenants.catalog.view import CatalogView
+from tenants.rules import DESTRUCTIVE, Decision, PolicySpec
+
+MAX_NAMES = 8
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
+    return ", ".join(names[:MAX_NAMES]) + more
+
+
+def advise(catalog: Catalog, policies: Sequence[PolicySpec]) -> Iterator[str]:
+    for policy in policies:
+        yield from _hidden_tools(catalog, policy)
+        for index, rule in enumerate(policy.rules):
+            for pattern in rule.patterns:
+                if not matching(catalog.tools, pattern):
+                    yield f"Policy {policy.name}: {pattern} in rules[{index}] matches no tool."
+        for name in sorted(set(policy.always_visible) - CatalogView(catalog, policy).always_visible.keys()):
+            yield f"Policy {policy.name}: {name} in always_visible is not a tool that the policy lets run."
+
+
+def _hidden_tools(catalog: Catalog, policy: PolicySpec) -> Iterator[str]:
+    hidden = defaultdict(list)
+    for tool in catalog.tools.values():
+        if not (decision := policy.decide(tool.name, tool.effect)).allowed:
+            hidden[_reason_and_cure(tool, decision)].append(tool.name)
+    for reason, names in hidden.items():
+        yield f"Policy {policy.name} hides {some_of(names)}: {reason}"
+
+
+def _reason_and_cure(tool: CatalogTool, decision: Decision) -> str:
+    if decision is not DESTRUCTIVE:
+        return f"denied by {decision.rule}. Remove that rule, or put an allow rule before it."
+    if tool.effect_is_assumed:
+        return (
+            "a tool that does not declare its effect counts as destructive. "
+            f"Set `effects` or `unannotated` on source {tool.source}, or `allow_destructive` on the policy."
+        )
+    return f"destructive. Set `allow_destructive` on the policy, or correct `effects` on source {tool.source}."

@@ -1,0 +1,96 @@
+import json
+
+import pytest
+
+from tests.support.platform import Tenant
+from tests.support.upstream import HttpReply, Upstream, tool
+
+
+def text(value):
+    return {"type": "text", "text": value}
+
+
+def refuse_calls(upstream, *reply):
+    def hook(message):
+        if message["method"] == "tools/call":
+            raise HttpReply(*reply)
+
+    upstream.hook = hook
+
+
+@pytest.mark.parametrize("in_events", [False, True])
+def test_results_resolve_to_their_most_useful_form(make_tenant, upstream, in_events):
+    upstream.answers_in_events = in_events
+    image = {"type": "resource_link", "uri": "x:y"}
+    cases = [
+        ({"content": [text("ignored")], "structuredContent": {"a": 1}}, {"a": 1}),
+        ({"content": [text(' {"a": 1}\n')]}, {"a": 1}),
+        ({"content": [text("42")]}, "42"),
+        ({"content": [text("[oops")]}, "[oops"),
+        ({"content": [text("[1]"), text("b"), image]}, [[1], "b", image]),
+        ({"content": []}, None),
+    ]
+    script = f"return {json.dumps([result for result, _ in cases])}.map((result) => callTool('up_raw', {{result}}))"
+    assert make_tenant(upstream.source()).execute(script).value == [value for _, value in cases]
+
+
+def test_half_an_emoji_does_not_lose_the_result(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    body = rb'{"id": 1, "result": {"content": [{"type": "text", "text": "\ud83d\ude00 \\ud83d cut \ud83d"}]}}'
+    refuse_calls(upstream, 200, {"Content-Type": "application/json"}, body)
+    assert tenant.execute("callTool('up_echo')").text == "😀 \\ud83d cut \ufffd"
+
+
+def test_a_tools_own_error_is_passed_on_without_the_credentials(make_tenant, upstream):
+    tenant = make_tenant(upstream.source(headers={"X-Api-Key": "abcdef-123"}))
+    result = "{isError: true, content: [{type: 'text', text: 'bad key abcdef' + '-123'}]}"
+    reply = tenant.execute(f"callTool('up_raw', {{result: {result}}})")
+    assert (reply.code, reply.message) == ("tool_error", "bad key [redacted]")
+
+
+def test_a_dead_upstream_is_unavailable_and_its_write_not_in_doubt(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    upstream.stop()
+    assert tenant.execute("callTool('up_save')").code == "upstream_unavailable"
+    assert tenant.call_statuses() == [("up_save", "error")]
+
+
+@pytest.mark.parametrize("reply", [(0,), (500,), (200, {}, b"<html>")])
+def test_a_write_without_a_clear_answer_is_in_doubt_and_sent_once(make_tenant, upstream, reply):
+    tenant, attempts = make_tenant(upstream.source()), []
+    refuse_calls(upstream, *reply)
+    refuse = upstream.hook
+    upstream.hook = lambda message: (attempts.append(message["method"]), refuse(message))
+    failure = tenant.execute("callTool('up_save')").failure
+    assert (failure["error"]["code"], failure["calls"][0]["status"]) == ("upstream_unavailable", "unknown")
+    assert attempts.count("tools/call") == 1
+
+
+def test_a_forgotten_session_is_opened_again(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    tenant.execute("callTool('up_echo')")
+    upstream.session = "second"
+    assert tenant.execute("callTool('up_save', {n: 1})").value == {"n": 1}
+    assert upstream.calls == [("echo", {}), ("save", {"n": 1})]
+
+
+def test_a_redirect_to_another_origin_is_not_followed(make_tenant, upstream):
+    tenant = make_tenant(upstream.source(headers={"X-Api-Key": "abcdef-123"}))
+    with Upstream() as elsewhere:
+        refuse_calls(upstream, 307, {"Location": elsewhere.url})
+        assert "not its own origin" in tenant.execute("callTool('up_echo')").message
+        assert elsewhere.connections == []
+
+
+def test_effects_come_from_hints_unless_the_source_overrides_them(make_tenant, upstream):
+    upstream.tools.append(tool("vague", {"readOnlyHint": False}))
+    tenant = make_tenant(upstream.source(unannotated="read", effects={"add": "write", "s*": "destructive"}))
+    effects = {row["name"]: row["effect"] for row in tenant.rows("tools/")}
+    expected = {"add": "write", "save": "destructive", "echo": "read", "bare": "read", "vague": "write"}
+    assert {name: effects[f"up_{name}"] for name in expected} == expected
+
+
+def test_a_server_of_the_newest_revision_works_as_a_source(platform, make_tenant):
+    demo = Tenant(platform, "demo", "").with_new_key()
+    tenant = make_tenant({"name": "demo", "kind": "mcp", "url": demo.endpoint, "headers": demo.headers})
+    assert tenant.execute("callTool('demo_data_aggregate_sum', {values: [1, 2]})").value["sum"] == 3
