@@ -152,7 +152,7 @@ class ScriptRun:
             raise ProtocolError("a result too early or too long")
         if returned.is_json:
             _decode(returned.text.encode(), msgspec.Raw)
-        self._end(returned, reuse_worker=True)
+        self._end(returned, reuse_worker=returned.reusable)
 
     def _failed(self, failed: protocol.Failed) -> None:
         cause = self._failures.get(failed.call or 0) or Failure(

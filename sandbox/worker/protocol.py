@@ -65,6 +65,7 @@ class Returned(msgspec.Struct):
     is_json: bool  # false when the script returned a string
     images: list[Image] = []
     hints: list[str] = []
+    reusable: bool = True
 
 
 class Failed(msgspec.Struct):

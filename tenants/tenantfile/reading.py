@@ -44,5 +44,7 @@ def read_file(path: Path) -> Any:
         raise ValidationError(f"line {line}: {error.problem} {error.context or ''}".rstrip() + ".") from None
     except (yaml.reader.ReaderError, UnicodeDecodeError):
         raise ValidationError("This is not UTF-8 text. Save it as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        raise ValidationError(f"line {error.lineno}: This is not valid JSON: {error.msg}.") from None
     except (ValueError, RecursionError) as error:
         raise ValidationError(f"{error}.") from None
