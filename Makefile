@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test install lint constraints
+.PHONY: run test install lint constraints bench
 
 run: install
 	@$(BIN)/codemode serve $(ARGS)
@@ -32,3 +32,7 @@ constraints:
 	$(PYTHON) -m venv build/pins
 	build/pins/bin/pip install --quiet --editable '.[dev]'
 	build/pins/bin/pip freeze --exclude-editable > constraints.txt
+
+bench: install
+	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.neighbours

@@ -16,11 +16,10 @@ from sandbox.executor import Executor
 @asynccontextmanager
 async def open_application(executor: Executor) -> AsyncIterator[ASGIApp]:
     transports = Transports(executor)
-    registry = executor.registry
     routes = [
-        re_path(r"^t/(?P<tenant>[\w-]+)/mcp/?$", Guard(registry, transports.streamable_http)),  # type: ignore[arg-type]
-        re_path(r"^t/(?P<tenant>[\w-]+)/sse/?$", Guard(registry, transports.sse_stream)),  # type: ignore[arg-type]
-        path("t/<slug:tenant>/messages", Guard(registry, transports.sse_message)),  # type: ignore[arg-type]
+        re_path(r"^t/(?P<tenant>[\w-]+)/mcp/?$", Guard(executor, transports.streamable_http)),  # type: ignore[arg-type]
+        re_path(r"^t/(?P<tenant>[\w-]+)/sse/?$", Guard(executor, transports.sse_stream)),  # type: ignore[arg-type]
+        path("t/<slug:tenant>/messages", Guard(executor, transports.sse_message)),  # type: ignore[arg-type]
         re_path(r"", get_asgi_application()),  # type: ignore[arg-type]
     ]
     async with transports.running():

@@ -62,6 +62,13 @@ def egress_allow() -> list[str]:
     return entries
 
 
+def positive_number(name: str, default: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not text.isdecimal() or int(text) == 0:
+        raise ImproperlyConfigured(f"{name} must be a whole number above 0; got {text}")
+    return int(text)
+
+
 def database(folder: Path) -> dict[str, Any]:
     config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / "codemode.sqlite3"}
     if url := os.environ.get("DATABASE_URL"):

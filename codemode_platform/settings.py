@@ -2,12 +2,15 @@ import django_stubs_ext
 from django.http.request import split_domain_port
 
 from codemode_platform import environment
+from sandbox.pool.usage import machine_memory_bytes
 
 django_stubs_ext.monkeypatch()  # lets Django's classes take type parameters
 
 CODEMODE_DATA_DIR = environment.data_dir()
 CODEMODE_PUBLIC_URL = environment.public_url()  # when empty, `serve` fills in the address that it listens on
 CODEMODE_EGRESS_ALLOW = environment.egress_allow()
+CODEMODE_MAX_WORKERS = environment.positive_number("CODEMODE_MAX_WORKERS", 4096)
+CODEMODE_WORKER_MEMORY_MB = environment.positive_number("CODEMODE_WORKER_MEMORY_MB", machine_memory_bytes() // 2 >> 20)
 SECRET_KEY = environment.secret_key(CODEMODE_DATA_DIR)
 DATABASES = {"default": environment.database(CODEMODE_DATA_DIR)}
 

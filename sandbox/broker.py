@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 from django.db import DatabaseError
 
+from sandbox.audit.payloads import MAX_KEPT_BYTES
 from sandbox.audit.rows import CallRow
 from sandbox.audit.trail import Trail
 from sandbox.audit.writer import AuditUnavailable
 from sandbox.nesting import is_too_deep
 from sandbox.outcome import Failure
+from sandbox.turns import BYTE_COST_S, CALL_COST_S, Turns
 from sandbox.worker.protocol import MAX_NESTING, MAX_PAYLOAD_BYTES
 from tenants.callers import Caller
 from tenants.catalog.signatures import arguments_type
@@ -29,15 +31,20 @@ MAX_PARALLEL_CALLS = 32
 LATE_WRITE_WAIT_S = 300  # how long the outcome of a write is awaited after its execution has ended
 MAX_SIGNATURE_CHARS = 1500
 
+_UNREAD = object()
+
 Answer = Callable[[bytes | Failure], None]
 
 
 class Broker:
     """Carries one execution's calls. Each gets exactly one audit row, whatever becomes of it."""
 
-    def __init__(self, registry: Registry, trail: Trail, caller: Caller, late_writes: set[asyncio.Task[bytes]]) -> None:
+    def __init__(
+        self, registry: Registry, turns: Turns, trail: Trail, caller: Caller, late_writes: set[asyncio.Task[bytes]]
+    ) -> None:
         self.writes: list[CallRow] = []  # those that were sent
         self._registry = registry
+        self._turns = turns
         self._trail = trail
         self._caller = caller
         self._late_writes = late_writes
@@ -47,20 +54,17 @@ class Broker:
 
     def submit(self, name: str, arguments_json: bytes, answer: Answer) -> None:
         """Start a call. `answer` gets its result as JSON, or its Failure, unless the execution has ended by then."""
-        try:
-            arguments = _decode(arguments_json)
-        except CallError as error:
-            answer(self.refuse(name, None, error.code, error.message))
-            return
-        row = self._trail.open_call(name, msgspec.json.encode(arguments))
-        task = asyncio.create_task(self._call(row, name, arguments))
+        row = self._trail.open_call(name)
+        # Small arguments are read at once, so that even a call that never starts has them in its row.
+        arguments = self._read(row, arguments_json) if len(arguments_json) <= MAX_KEPT_BYTES else _UNREAD
+        task = asyncio.create_task(self._call(row, name, arguments_json, arguments))
         self._open[task] = row
         task.add_done_callback(partial(self._settle, answer))
 
-    def refuse(self, name: str, arguments_json: bytes | None, code: str, message: str) -> Failure:
+    def refuse(self, name: str, code: str, message: str) -> Failure:
         """Audit a call that goes nowhere."""
         failure = Failure(code, message)
-        self._trail.close_call(self._trail.open_call(name, arguments_json), _STATUSES.get(code, "invalid"), failure)
+        self._trail.close_call(self._trail.open_call(name), _STATUSES.get(code, "invalid"), failure)
         return failure
 
     def close(self) -> None:
@@ -75,8 +79,22 @@ class Broker:
                 self._trail.close_call(row, "error", Failure("cancelled", "The execution ended first."))
         self._open.clear()
 
-    async def _call(self, row: CallRow, name: str, arguments: Any) -> bytes:
+    def _read(self, row: CallRow, arguments_json: bytes) -> Any | CallError:
+        try:
+            arguments = _decode(arguments_json)
+        except CallError as error:
+            return error
+        self._trail.note_arguments(row, msgspec.json.encode(arguments))
+        return arguments
+
+    async def _call(self, row: CallRow, name: str, arguments_json: bytes, arguments: Any) -> bytes:
+        tenant_id = self._caller.tenant_id
         async with self._slots:
+            await self._turns.take(tenant_id, CALL_COST_S + len(arguments_json) * BYTE_COST_S)
+            if arguments is _UNREAD:
+                arguments = self._read(row, arguments_json)
+            if isinstance(arguments, CallError):
+                raise arguments
             tenant, view = await self._access()
             if name in DISCOVERY_TOOLS:
                 row.effect = Effect.READ.value
@@ -93,6 +111,7 @@ class Broker:
             result = await connection.call(
                 ToolCall(tool.own_name, tool.input_schema, tool.effect, arguments, self._caller)
             )
+        self._turns.charge(tenant_id, len(result) * BYTE_COST_S)
         if is_too_deep(result):
             raise CallError("too_large", f"The tool ran, but its result nests over {MAX_NESTING} deep.", in_doubt=True)
         return result
@@ -160,7 +179,7 @@ def _decode(arguments_json: bytes) -> Any:
         raise CallError("too_large", f"The arguments nest over {MAX_NESTING} deep.")
     try:
         return msgspec.json.decode(arguments_json)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise CallError("invalid_arguments", f"The arguments are not well-formed JSON: {error}.") from None
 
 

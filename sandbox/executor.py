@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from typing import Any, Self
 
 import msgspec
+from django.conf import settings
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
@@ -22,6 +23,7 @@ from sandbox.pool.pool import PoolLimits
 from sandbox.pool.pools import Pools
 from sandbox.pool.worker import Shape
 from sandbox.run import ScriptRun
+from sandbox.turns import Turns
 from sandbox.worker.protocol import Returned
 from sandbox.worker.reply import render
 from tenants.callers import Caller
@@ -42,7 +44,8 @@ Work = Callable[[Snapshot, PolicySpec, Broker, list[str]], Awaitable[Ending]]
 class Executor:
     def __init__(self) -> None:
         self.registry = Registry()
-        self.pools = Pools()
+        self.pools = Pools(settings.CODEMODE_MAX_WORKERS, settings.CODEMODE_WORKER_MEMORY_MB << 20)
+        self.turns = Turns()
         self.running = 0
         self._audit = AuditWriter()
         self._lease = Lease()
@@ -77,17 +80,13 @@ class Executor:
                 return Failure("too_large", message)
             shape = Shape(policy.engine, policy.memory_limit_mb)
             limits = PoolLimits(snapshot.worker_pool_size, snapshot.max_concurrent_executions)
-            pool = self.pools.pool(snapshot.tenant_id, limits, shape)
             try:
-                worker = await pool.acquire(caller.id, shape)
+                async with self.pools.worker(snapshot.tenant_id, limits, caller.id, shape) as worker:
+                    return await ScriptRun(worker, broker, policy, console, on_call).run(script, reply_chars)
             except Busy as error:
                 return Failure("busy", str(error))
             except SandboxUnavailable as error:
                 return Failure("sandbox_crashed", f"The script was not run, as there is no sandbox: {error}.")
-            try:
-                return await ScriptRun(worker, broker, policy, console, on_call).run(script, reply_chars)
-            finally:
-                pool.release(worker)
 
         return await self._execute(caller, script[:MAX_SCRIPT_CHARS], work)
 
@@ -114,7 +113,7 @@ class Executor:
             return Outcome(None, Failure("busy", "Nothing ran: the audit log cannot be written. Retry later."))
         tenant, view = access
         trail = Trail(self._audit, self._lease.process_id, caller, script)
-        broker = Broker(self.registry, trail, caller, self._late_writes)
+        broker = Broker(self.registry, self.turns, trail, caller, self._late_writes)
         console: list[str] = []
         ending: Ending = Failure("cancelled", "The client disconnected or cancelled, or the server stopped.")
         self.running += 1

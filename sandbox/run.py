@@ -15,6 +15,7 @@ from sandbox.outcome import Failure
 from sandbox.pool.worker import Worker
 from sandbox.worker import protocol
 from sandbox.worker.protocol import Frame, Kind, ProtocolError, Returned, pack
+from sandbox.worker.reply import MAX_IMAGE_CHARS, MAX_IMAGES
 from tenants.rules import PolicySpec
 
 Body = TypeVar("Body")
@@ -40,9 +41,9 @@ class ScriptRun:
         self._ending: asyncio.Future[Returned | Failure] = self._loop.create_future()
         self._calls = 0
         self._open_calls: dict[int, int] = {}  # the size of each one's arguments
-        self._open_bytes = 0
+        self.open_argument_bytes = 0
         self._failures: dict[int, Failure] = {}
-        self._frames_sent = 0
+        self._frames_sent = self._frames_reported = 0
         self._console = console
         self._console_room = MAX_CONSOLE_CHARS
         self._reply_chars = 0
@@ -77,6 +78,10 @@ class ScriptRun:
     def worker_lost(self, reason: str) -> None:
         self._end(Failure("sandbox_crashed", f"The sandbox was lost: {reason}. Retry, minding the writes that ran."))
 
+    def worker_evicted(self) -> None:
+        message = "The server ran short of memory, and this tenant's scripts held the most. Retry with less at once."
+        self._end(Failure("memory_limit", message))
+
     def _call(self, frame: Frame) -> None:
         self._calls += 1
         if frame.number != self._calls:
@@ -88,22 +93,22 @@ class ScriptRun:
             message = (
                 f"A script may make {limit} tool calls. Ask for more in each call, or split the work across scripts."
             )
-            self._end(self._broker.refuse(name, None, "call_limit", message))
+            self._end(self._broker.refuse(name, "call_limit", message))
             return
         answer = partial(self._answer, frame.number, name)
         self._open_calls[frame.number] = len(arguments)
-        self._open_bytes += len(arguments)
+        self.open_argument_bytes += len(arguments)
         if bad:
-            answer(self._broker.refuse(name, None, bad.code, bad.message[: protocol.MAX_MESSAGE_CHARS]))
-        elif self._open_bytes > self._memory_limit_bytes:
-            self._end(self._broker.refuse(name, None, "memory_limit", self._too_much_waiting))
+            answer(self._broker.refuse(name, bad.code, bad.message[: protocol.MAX_MESSAGE_CHARS]))
+        elif self.open_argument_bytes > self._memory_limit_bytes:
+            self._end(self._broker.refuse(name, "memory_limit", self._too_much_waiting))
         else:
             self._broker.submit(name, arguments, answer)
 
     def _answer(self, number: int, name: str, outcome: bytes | Failure) -> None:
         if self._ending.done():
             return
-        self._open_bytes -= self._open_calls.pop(number)
+        self.open_argument_bytes -= self._open_calls.pop(number)
         if isinstance(outcome, Failure):
             self._failures[number] = outcome
             self._send(Kind.FAILURE, number, msgspec.json.encode(outcome))
@@ -124,8 +129,9 @@ class ScriptRun:
         return f"The calls under way hold over {self._memory_limit_bytes >> 20} MB. Make fewer large calls at once."
 
     def _idle(self, frame: Frame) -> None:
-        if frame.number > self._frames_sent or not math.isfinite(frame.clock):
+        if not self._frames_reported < frame.number <= self._frames_sent or not math.isfinite(frame.clock):
             raise ProtocolError("a false report of its state")
+        self._frames_reported = frame.number
         if frame.number < self._frames_sent:
             return  # it has more to read, and will report again
         self._cancel_timer()
@@ -150,6 +156,8 @@ class ScriptRun:
     def _returned(self, returned: Returned) -> None:
         if self._open_calls or len(returned.text) > self._reply_chars or sum(map(len, returned.hints)) > MAX_HINT_CHARS:
             raise ProtocolError("a result too early or too long")
+        if len(returned.images) > MAX_IMAGES or sum(len(image.data) for image in returned.images) > MAX_IMAGE_CHARS:
+            raise ProtocolError("too many images")
         if returned.is_json:
             _decode(returned.text.encode(), msgspec.Raw)
         self._end(returned, reuse_worker=returned.reusable)
@@ -183,5 +191,5 @@ class ScriptRun:
 def _decode(body: bytes, shape: type[Body]) -> Body:
     try:
         return msgspec.json.decode(body, type=shape)
-    except (msgspec.DecodeError, RecursionError):
+    except (ValueError, RecursionError):
         raise ProtocolError("a malformed message") from None

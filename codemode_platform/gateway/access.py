@@ -8,15 +8,17 @@ from django.http.request import split_domain_port, validate_host
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sandbox.executor import Executor
+from sandbox.turns import BYTE_COST_S, REQUEST_COST_S
 from tenants.callers import KEY_REFUSED, bearer_secret
-from tenants.registry import Registry
 
 CALLER = "codemode.caller"  # in the ASGI scope
 
 
 class Guard:
-    def __init__(self, registry: Registry, inner: ASGIApp) -> None:
-        self._registry = registry
+    def __init__(self, executor: Executor, inner: ASGIApp) -> None:
+        self._registry = executor.registry
+        self._turns = executor.turns
         self._inner = inner
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -38,6 +40,7 @@ class Guard:
         if not caller:
             return refusal(401, KEY_REFUSED, {"WWW-Authenticate": "Bearer"})
         scope[CALLER] = caller
+        await self._turns.take(caller.tenant_id, REQUEST_COST_S + int(headers.get(b"content-length", 0)) * BYTE_COST_S)
         return None
 
 

@@ -33,7 +33,7 @@ class Trail:
     def execution_id(self) -> str:
         return str(uuid.UUID(self._row.id))
 
-    def open_call(self, tool: str, arguments: bytes | None) -> CallRow:
+    def open_call(self, tool: str) -> CallRow:
         execution = self._row
         execution.call_count += 1
         row = CallRow(
@@ -44,10 +44,12 @@ class Trail:
             seq=execution.call_count,
             tool=tool[:MAX_NAME_CHARS].replace("\0", "\ufffd"),
         )
-        if arguments is not None:
-            row.arguments, row.arguments_size, row.arguments_sha256 = keep(arguments, self._redactor)
         self._writer.record(row)
         return row
+
+    def note_arguments(self, row: CallRow, arguments: bytes) -> None:
+        row.arguments, row.arguments_size, row.arguments_sha256 = keep(arguments, self._redactor)
+        self._writer.record(row)
 
     async def commit_before_sending(self, row: CallRow) -> None:
         self._writer.record(row)

@@ -1,16 +1,20 @@
 """Starts a fork server, and orders workers from it."""
 
 import asyncio
+import logging
 import os
 import socket
 import subprocess
 import sys
 from collections import deque
+from collections.abc import Callable
 from typing import Self
 
 from sandbox.pool.errors import SandboxUnavailable
 from sandbox.pool.worker import Shape, Worker
 from sandbox.worker.protocol import ORDER, PID, Order
+
+logger = logging.getLogger(__name__)
 
 START_TIMEOUT_S = 30
 FORK_TIMEOUT_S = 10
@@ -18,6 +22,10 @@ _MAIN = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from sandbox.worker.forkserver import main; main(sys.argv[1], int(sys.argv[2]))"
 )
+
+
+class EngineRefused(SandboxUnavailable):
+    """This machine cannot run an engine safely, and trying again will not change that."""
 
 
 class ForkServer:
@@ -35,7 +43,7 @@ class ForkServer:
                 pass_fds=[theirs.fileno()],
             )
         self._control.setblocking(False)
-        self._workers: set[Worker] = set()
+        self._workers: dict[Worker, Callable[[], None]] = {}  # each with what to call when it is gone
         self._orders: deque[tuple[bytes, socket.socket | None]] = deque()
         self._awaited_pids: deque[asyncio.Future[int]] = deque()
         self._received = b""
@@ -47,15 +55,16 @@ class ForkServer:
         try:
             async with asyncio.timeout(START_TIMEOUT_S):
                 problem = await server._read_greeting()
-        except TimeoutError:
-            problem = "the fork server did not start in time"
+        except (TimeoutError, EOFError, OSError):
+            server.close()
+            raise SandboxUnavailable("the fork server failed to start; the server's log has the reason") from None
         if problem:
             server.close()
-            raise SandboxUnavailable(problem)
+            raise EngineRefused(problem)
         server._loop.add_reader(server._control.fileno(), server._read_pids)
         return server
 
-    async def fork(self, shape: Shape) -> Worker:
+    async def fork(self, shape: Shape, on_gone: Callable[[], None]) -> Worker:
         """Not to be cancelled: a worker that was ordered must be received, or nobody would reap it."""
         ours, theirs = socket.socketpair()
         answer: asyncio.Future[int] = self._loop.create_future()
@@ -68,7 +77,7 @@ class ForkServer:
             ours.close()
             raise SandboxUnavailable(f"cannot fork: {os.strerror(-pid)}" if pid < 0 else "the fork server ended")
         worker = Worker(pid, shape, self._reap)
-        self._workers.add(worker)
+        self._workers[worker] = on_gone
         await self._loop.create_unix_connection(lambda: worker, sock=ours)
         return worker
 
@@ -81,7 +90,9 @@ class ForkServer:
         self._control.close()  # at which the fork server kills its workers and exits
         self._loop.run_in_executor(None, self._wait_for_exit)
         self._drop_orders()
-        for worker in list(self._workers):
+        while self._workers:
+            worker, on_gone = self._workers.popitem()
+            on_gone()
             worker.forget("the fork server ended")
 
     def _wait_for_exit(self) -> None:
@@ -95,12 +106,12 @@ class ForkServer:
         greeting = b""
         while not greeting.endswith(b"\n"):
             if not (data := await self._loop.sock_recv(self._control, 4096)):
-                return "the fork server failed to start; the server's log has the reason"
+                raise EOFError
             greeting += data
         return greeting.decode().strip()
 
     def _reap(self, worker: Worker) -> None:
-        self._workers.discard(worker)
+        self._workers.pop(worker)()
         self._order(Order.REAP, worker.pid, None)
 
     def _order(self, order: Order, value: int, attached: socket.socket | None) -> None:
@@ -151,21 +162,53 @@ class Forks:
     """Forks workers of any engine, starting and restarting fork servers as they are needed."""
 
     def __init__(self) -> None:
+        self.worker_count = 0  # alive or on order
         self._servers: dict[str, asyncio.Task[ForkServer]] = {}
+        self._has_no_jail = False
 
     async def server(self, engine: str) -> ForkServer:
-        start = self._servers.get(engine)
-        if start is None or (start.done() and (start.exception() or not start.result().is_alive)):
-            start = self._servers[engine] = asyncio.create_task(ForkServer.start(engine))
-        return await asyncio.shield(start)
-
-    async def fork(self, shape: Shape) -> Worker:
+        """Where the kernel has no jail for the native engine, WebAssembly is the boundary."""
+        if engine == "native" and not self._has_no_jail:
+            try:
+                return await self._started("native")
+            except EngineRefused as refusal:
+                if not self._has_no_jail:
+                    logger.warning("Every script will run on the wasm engine: %s", refusal)
+                self._has_no_jail = True
         try:
-            return await (await self.server(shape.engine)).fork(shape)
-        except OSError as error:
-            raise SandboxUnavailable(f"cannot start a worker: {error.strerror}") from None
+            return await self._started("wasm")
+        except EngineRefused as refusal:
+            also = ", and there is no seccomp jail for the native one" * self._has_no_jail
+            raise SandboxUnavailable(f"the wasm engine cannot start ({refusal}){also}") from None
+
+    def fork(self, shape: Shape) -> asyncio.Task[Worker]:
+        self.worker_count += 1
+        return asyncio.create_task(self._fork(shape))
 
     async def close(self) -> None:
         for server in await asyncio.gather(*self._servers.values(), return_exceptions=True):
             if isinstance(server, ForkServer):
                 server.close()
+
+    async def _started(self, engine: str) -> ForkServer:
+        start = self._servers.get(engine)
+        if start is None or (start.done() and _is_worth_restarting(start)):
+            start = self._servers[engine] = asyncio.create_task(ForkServer.start(engine))
+        return await asyncio.shield(start)
+
+    async def _fork(self, shape: Shape) -> Worker:
+        try:
+            return await (await self.server(shape.engine)).fork(shape, self._count_gone)
+        except BaseException as error:
+            self._count_gone()
+            if isinstance(error, OSError):
+                raise SandboxUnavailable(f"cannot start a worker: {error.strerror}") from None
+            raise
+
+    def _count_gone(self) -> None:
+        self.worker_count -= 1
+
+
+def _is_worth_restarting(start: asyncio.Task[ForkServer]) -> bool:
+    error = start.exception()
+    return not isinstance(error, EngineRefused) if error else not start.result().is_alive

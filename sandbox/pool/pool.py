@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from sandbox.pool.errors import Busy, SandboxUnavailable
 from sandbox.pool.forks import Forks
@@ -21,13 +21,23 @@ class PoolLimits(NamedTuple):
     concurrent: int
 
 
+class Node(Protocol):
+    """What the pools of one server share."""
+
+    forks: Forks
+    max_workers: int
+    running: int
+
+    def make_room(self) -> None: ...
+
+
 class Pool:
-    def __init__(self, forks: Forks, limits: PoolLimits, shape: Shape) -> None:
+    def __init__(self, node: Node, limits: PoolLimits, shape: Shape) -> None:
         self.limits = limits
         self.warm_shape = shape
         self.used_at = time.monotonic()
         self.running = 0
-        self._forks = forks
+        self._node = node
         self._idle: list[Worker] = []  # least recently used first
         self._queue: deque[asyncio.Future[None]] = deque()
         self._forking: set[asyncio.Task[Worker]] = set()
@@ -58,18 +68,37 @@ class Pool:
         while len(self._idle) > self.limits.warm and time.monotonic() - self._idle[0].idle_since > SURPLUS_IDLE_S:
             self._idle.pop(0).kill()
         for _ in range(self.limits.warm - len(self._idle) - len(self._forking)):
-            self._fork(self.warm_shape).add_done_callback(self._rest_when_forked)
+            if self._node.forks.worker_count < self._node.max_workers // 2:
+                self._fork(self.warm_shape).add_done_callback(self._rest_when_forked)
+        self._admit()  # other tenants may have left room
+
+    @property
+    def idle_count(self) -> int:
+        return sum(worker.is_alive for worker in self._idle)
+
+    def drop_idle(self) -> None:
+        if oldest := next((worker for worker in self._idle if worker.is_alive), None):
+            oldest.kill()
 
     def close(self) -> None:
         self._closed = True
         while self._idle:
             self._idle.pop().kill()
 
+    @property
+    def _has_room(self) -> bool:
+        # No tenant takes more than it leaves, so a filling node still has room for one that has nothing running.
+        return self.running < min(self.limits.concurrent, self._node.max_workers - self._node.running)
+
+    def _count(self, change: int) -> None:
+        self.running += change
+        self._node.running += change
+
     async def _take_slot(self) -> None:
-        if self.running < self.limits.concurrent and not self._queue:
-            self.running += 1
+        if self._has_room and not self._queue:
+            self._count(+1)
             return
-        busy = Busy(f"This tenant is already running its limit of {self.limits.concurrent} scripts. Retry shortly.")
+        busy = Busy(f"This tenant is running {self.running} scripts, and there is no room for more. Retry shortly.")
         if len(self._queue) >= max(MIN_QUEUE, QUEUE_PER_SLOT * self.limits.concurrent):
             raise busy
         turn = asyncio.get_running_loop().create_future()
@@ -88,14 +117,14 @@ class Pool:
             raise
 
     def _free_slot(self) -> None:
-        self.running -= 1
+        self._count(-1)
         self.used_at = time.monotonic()
         self._admit()
 
     def _admit(self) -> None:
-        while self._queue and self.running < self.limits.concurrent:
+        while self._queue and self._has_room:
             if not (turn := self._queue.popleft()).done():
-                self.running += 1
+                self._count(+1)
                 turn.set_result(None)
 
     def _take_idle(self, owner: str, shape: Shape) -> Worker | None:
@@ -107,6 +136,7 @@ class Pool:
         return None
 
     async def _fork_now(self, shape: Shape) -> Worker:
+        self._node.make_room()
         fork = self._fork(shape)
         try:
             worker = await asyncio.shield(fork)
@@ -118,7 +148,7 @@ class Pool:
         return worker
 
     def _fork(self, shape: Shape) -> asyncio.Task[Worker]:
-        fork = asyncio.create_task(self._forks.fork(shape))
+        fork = self._node.forks.fork(shape)
         self._forking.add(fork)
         fork.add_done_callback(self._forking.discard)
         return fork

@@ -2,28 +2,48 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from sandbox.pool.forks import Forks
+from sandbox.pool.governor import WORKER_BYTES, Governor
 from sandbox.pool.pool import Pool, PoolLimits
-from sandbox.pool.worker import Shape
+from sandbox.pool.worker import Shape, Worker
 
 TEND_INTERVAL_S = 1
 CLOSE_AFTER_S = 60
 
 
 class Pools:
-    def __init__(self) -> None:
+    def __init__(self, max_workers: int, memory_bytes: int) -> None:
         self.forks = Forks()
+        self.running = 0
+        # At most half the memory goes on merely having workers.
+        self.max_workers = max(2, min(max_workers, memory_bytes // (2 * WORKER_BYTES)))
+        self._governor = Governor(memory_bytes)
         self._pools: dict[int, Pool] = {}
         self._tending = asyncio.create_task(self._tend_forever())
 
-    def pool(self, tenant_id: int, limits: PoolLimits, shape: Shape) -> Pool:
+    @asynccontextmanager
+    async def worker(self, tenant_id: int, limits: PoolLimits, owner: str, shape: Shape) -> AsyncIterator[Worker]:
+        """Raises Busy or SandboxUnavailable."""
         pool = self._pools.get(tenant_id)
         if pool is None:
-            pool = self._pools[tenant_id] = Pool(self.forks, limits, shape)
+            pool = self._pools[tenant_id] = Pool(self, limits, shape)
             asyncio.get_running_loop().call_later(0.05, pool.tend)  # the first script's own worker goes first
         pool.limits = limits
-        return pool
+        worker = await pool.acquire(owner, shape)
+        self._governor.lend(tenant_id, worker)
+        try:
+            yield worker
+        finally:
+            self._governor.take_back(worker)
+            pool.release(worker)
+
+    def make_room(self) -> None:
+        """Before a fork for a waiting script: on a full node, an idle worker gives way."""
+        if self.forks.worker_count >= self.max_workers:
+            max(self._pools.values(), key=lambda pool: pool.idle_count).drop_idle()
 
     async def close(self) -> None:
         self._tending.cancel()
@@ -34,6 +54,7 @@ class Pools:
     async def _tend_forever(self) -> None:
         while True:
             await asyncio.sleep(TEND_INTERVAL_S)
+            self._governor.check_idle()
             for tenant_id, pool in list(self._pools.items()):
                 if pool.running or time.monotonic() - pool.used_at < CLOSE_AFTER_S:
                     pool.tend()

@@ -24,6 +24,11 @@ class Listener(Protocol):
 
     def worker_lost(self, reason: str) -> None: ...
 
+    def worker_evicted(self) -> None: ...
+
+    @property
+    def open_argument_bytes(self) -> int: ...
+
 
 class Worker(asyncio.Protocol):
     def __init__(self, pid: int, shape: Shape, reap: Callable[["Worker"], None]) -> None:
@@ -61,6 +66,18 @@ class Worker(asyncio.Protocol):
     @property
     def unsent_bytes(self) -> int:
         return self._transport.get_write_buffer_size() if self._transport else 0
+
+    @property
+    def bytes_in_server(self) -> int:
+        """What the server holds on this worker's behalf."""
+        arguments = self.listener.open_argument_bytes if self.listener else 0
+        return self.unsent_bytes + self._reader.buffered_bytes + arguments
+
+    def evict(self) -> None:
+        """Kill it for the memory that it holds."""
+        if self.listener:
+            self.listener.worker_evicted()
+        self.kill()
 
     def kill(self, reason: str = "") -> None:
         if self.is_alive:

@@ -101,6 +101,10 @@ class FrameReader:
         self._max_body_bytes = max_body_bytes
         self._buffer = bytearray()
 
+    @property
+    def buffered_bytes(self) -> int:
+        return len(self._buffer)
+
     def feed(self, data: bytes) -> Iterator[Frame]:
         buffer = self._buffer
         buffer += data

@@ -145,7 +145,10 @@ class Migration(migrations.Migration):
                         ],
                     ),
                 ),
-                ("engine", models.CharField(choices=[("native", "native")], default="native", max_length=10)),
+                (
+                    "engine",
+                    models.CharField(choices=[("native", "native"), ("wasm", "wasm")], default="native", max_length=10),
+                ),
                 (
                     "memory_limit_mb",
                     models.PositiveIntegerField(

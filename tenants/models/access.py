@@ -32,7 +32,7 @@ class Policy(TenantOwned):
     name = models.CharField(
         max_length=50, validators=[RegexValidator(r"\A[A-Za-z0-9][\w.-]*\Z", "Use letters, digits, ., - and _.")]
     )
-    engine = models.CharField(max_length=10, choices=[("native", "native")], default="native")
+    engine = models.CharField(max_length=10, choices=[("native", "native"), ("wasm", "wasm")], default="native")
     memory_limit_mb = models.PositiveIntegerField("memory limit (MB)", default=128, validators=between(4, 2048))
     timeout_ms = models.PositiveIntegerField(
         "timeout (ms)", default=15_000, validators=between(10, 900_000), help_text="Waits on tools count too."

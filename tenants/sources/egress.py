@@ -1,9 +1,10 @@
 """Outbound HTTP. Every connection is judged at the last moment, by the address that its socket is about to reach."""
 
+import asyncio
 import errno
 import socket
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.metadata import version
 from urllib.parse import urljoin, urlsplit
 
@@ -17,6 +18,8 @@ from tenants.sources.config import origin_of
 CONNECT_TIMEOUT_S = 5
 MAX_CONNECTIONS = 1024  # to one source
 MAX_REDIRECTS = 5
+LARGE_BODY_BYTES = 256 * 2**10
+MAX_LARGE_BODIES = 8
 # Servers commonly drop an idle connection after 5 s, and a write sent just then would be in doubt.
 KEEP_ALIVE_S = 4
 USER_AGENT = f"codemode/{version('codemode-platform')}"
@@ -30,6 +33,7 @@ class GuardedClient:
         self._origin = origin_of(url)
         self._host = urlsplit(url).hostname or ""
         self._allowlist = Allowlist(egress_allow)
+        self._large_bodies = asyncio.Semaphore(MAX_LARGE_BODIES)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_S, socket_factory=self._guarded_socket
@@ -66,6 +70,22 @@ class GuardedClient:
                     url = urljoin(url, response.headers["Location"])
         raise self.unavailable("it redirects in a loop")
 
+    async def chunks(self, response: aiohttp.ClientResponse, max_bytes: int) -> AsyncGenerator[bytes, None]:
+        """The body as it arrives. Only a few large ones are read at once: the rest wait in the network, not here."""
+        size = 0
+        async with AsyncExitStack() as slot:
+            async for chunk in response.content.iter_any():
+                if size <= LARGE_BODY_BYTES < size + len(chunk):
+                    await slot.enter_async_context(self._large_bodies)
+                if (size := size + len(chunk)) > max_bytes:
+                    raise result_too_large()
+                yield chunk
+
+    async def read(self, response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+        if response.content.is_eof() and response.content.total_bytes <= max_bytes:
+            return response.content.read_nowait()
+        return b"".join([chunk async for chunk in self.chunks(response, max_bytes)])
+
     def unavailable(self, reason: str, *, in_doubt: bool = False) -> CallError:
         return CallError("upstream_unavailable", f"Source {self._source} is unavailable: {reason}.", in_doubt=in_doubt)
 
@@ -83,13 +103,3 @@ class GuardedClient:
 
     async def close(self) -> None:
         await self._session.close()
-
-
-async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
-    chunks, size = [], 0
-    async for chunk in response.content.iter_any():
-        size += len(chunk)
-        if size > max_bytes:
-            raise result_too_large()
-        chunks.append(chunk)
-    return b"".join(chunks)

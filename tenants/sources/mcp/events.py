@@ -2,13 +2,11 @@
 
 from collections.abc import AsyncIterator
 
-import aiohttp
-
 from tenants.sources.base import result_too_large
 from tenants.sources.mcp.messages import MAX_MESSAGE_BYTES
 
 
-async def read_events(stream: aiohttp.StreamReader) -> AsyncIterator[tuple[bytes, bytes]]:
+async def read_events(stream: AsyncIterator[bytes]) -> AsyncIterator[tuple[bytes, bytes]]:
     """Each event's name and data. Events without data, such as keep-alives, are passed over."""
     name, data, size = b"", [], 0
     async for line in _lines(stream):
@@ -25,10 +23,10 @@ async def read_events(stream: aiohttp.StreamReader) -> AsyncIterator[tuple[bytes
             name, data, size = b"", [], 0
 
 
-async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+async def _lines(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """aiohttp's own line reader takes quadratic time over a long line, and one line can hold a whole result."""
     unfinished = bytearray()
-    async for chunk in stream.iter_any():
+    async for chunk in stream:
         *endings, rest = chunk.split(b"\n")
         for ending in endings:
             yield bytes(unfinished + ending).removesuffix(b"\r")

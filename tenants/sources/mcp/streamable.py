@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
 import aiohttp
 import msgspec
 
 from tenants.sources.base import CallError
-from tenants.sources.egress import GuardedClient, read_body
+from tenants.sources.egress import GuardedClient
 from tenants.sources.mcp.events import read_events
 from tenants.sources.mcp.messages import MAX_MESSAGE_BYTES, Message, decode_message
 
@@ -47,19 +47,20 @@ class StreamableTransport:
                 return None
             if response.headers.get("Content-Type", "").startswith("text/event-stream"):
                 return await self._answer_in_stream(response, message["id"])
-            return decode_message(await read_body(response, MAX_MESSAGE_BYTES))
+            return decode_message(await self._client.read(response, MAX_MESSAGE_BYTES))
 
     async def _answer_in_stream(self, response: aiohttp.ClientResponse, request_id: int) -> Message:
-        async for _, data in read_events(response.content):
-            message = decode_message(data)
-            if message.method is None and message.id == request_id:
-                # Servers end the stream here. Only a response that was read to its end leaves a reusable connection.
-                with suppress(TimeoutError, aiohttp.ClientError):
-                    async with asyncio.timeout(0.02):
-                        await response.content.readany()
-                return message
-            if message.method and message.id is not None:
-                await self.send(answer_to(message), {})
+        async with aclosing(self._client.chunks(response, MAX_MESSAGE_BYTES)) as chunks:
+            async for _, data in read_events(chunks):
+                message = decode_message(data)
+                if message.method is None and message.id == request_id:
+                    # Servers end the stream here. The connection can be reused only if that end was read.
+                    with suppress(TimeoutError, aiohttp.ClientError):
+                        async with asyncio.timeout(0.02):
+                            await response.content.readany()
+                    return message
+                if message.method and message.id is not None:
+                    await self.send(answer_to(message), {})
         raise self._client.unavailable("it ended its reply without an answer", in_doubt=True)
 
     async def close(self) -> None:
