@@ -81,8 +81,8 @@ def boot_source() -> str:
     }}"""
 
 
-def lazy_sources() -> dict[str, str]:
-    return {name: _STRICT + source for name, source in _read_guest_files().items() if name not in _EAGER_FILES}
+def lazy_sources(prefix: str = _STRICT) -> dict[str, str]:
+    return {name: prefix + source for name, source in _read_guest_files().items() if name not in _EAGER_FILES}
 
 
 def _read_guest_files() -> dict[str, str]:

@@ -12,7 +12,8 @@ from typing import NoReturn
 
 from sandbox.worker import loop
 from sandbox.worker.engine import Engine
-from sandbox.worker.jail import Jail, JailUnavailable
+from sandbox.worker.jail import Confinement, Jail, JailUnavailable
+from sandbox.worker.memory import release_free_memory
 from sandbox.worker.protocol import ORDER, PID, Order
 
 _REAP_RETRY_SECONDS = 0.05
@@ -27,17 +28,29 @@ def main(engine_name: str, control_fd: int) -> None:
     with socket.socket(fileno=control_fd) as control, contextlib.suppress(ConnectionError):
         control.setblocking(True)
         try:
-            jail = Jail()
-            jail.probe()
+            jail = _build_jail(engine_name)
             engine = _load_engine(engine_name)
         except (JailUnavailable, ImportError) as problem:
             control.sendall(" ".join(str(problem).split()).encode() + b"\n")
             return
         loop.warm_up(engine)
         gc.collect()
+        release_free_memory()
         gc.freeze()  # or each worker's collector would write to, and so copy, every shared page
         control.sendall(b"\n")
         _ForkServer(control, engine, jail).serve()
+
+
+def _build_jail(engine_name: str) -> Confinement:
+    is_wasm = engine_name == "wasm"
+    try:
+        jail = Jail(may_reserve_memory=is_wasm)
+        jail.probe()
+    except JailUnavailable:
+        if is_wasm:  # which is a boundary itself
+            return Confinement()
+        raise
+    return jail
 
 
 def _load_engine(name: str) -> Engine:
@@ -45,11 +58,18 @@ def _load_engine(name: str) -> Engine:
         from sandbox.worker.native import NativeEngine
 
         return NativeEngine()
+    if name == "wasm":
+        try:
+            from sandbox.worker.wasm import WasmEngine
+
+            return WasmEngine()
+        except Exception as error:  # wasmtime has many ways to fail on a machine that it does not support
+            raise ImportError(f"the wasm engine cannot be loaded: {error}") from error
     raise ImportError(f"there is no engine named {name!r}")
 
 
 class _ForkServer:
-    def __init__(self, control: socket.socket, engine: Engine, jail: Jail) -> None:
+    def __init__(self, control: socket.socket, engine: Engine, jail: Confinement) -> None:
         self._control = control
         self._engine = engine
         self._jail = jail

@@ -34,9 +34,14 @@ class Footprint:
         """Returns freed memory to the system, if enough has been taken to make that worth the time."""
         now = self._before_run = _usage()
         taken = max(now.peak_bytes - self._at_trim.peak_bytes, now.touched_bytes - self._at_trim.touched_bytes)
-        if _malloc_trim and taken > _TRIM_AFTER_BYTES:
-            _malloc_trim(0)
+        if taken > _TRIM_AFTER_BYTES:
+            release_free_memory()
             self._at_trim = now
+
+
+def release_free_memory() -> None:
+    if _malloc_trim:
+        _malloc_trim(0)
 
 
 class _Usage(NamedTuple):

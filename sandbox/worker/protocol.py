@@ -140,7 +140,7 @@ FROM_WORKER: Mapping[int, int] = {
 class Order(IntEnum):
     """A request to the fork server, packed as ORDER.
 
-    The fork server first writes one line: empty if it can jail workers, and otherwise the reason why not.
+    The fork server first writes one line: empty if it can run workers behind a boundary, and otherwise the reason why not.
     """
 
     FORK = 1  # value: the memory limit in MiB. Carries the worker's socket; answered by PID, or by minus an errno.

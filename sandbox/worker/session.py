@@ -64,6 +64,7 @@ class Session:
         except EngineError as error:
             if str(error).startswith(("null", "InternalError")):
                 self._run_out_of_memory()
+            self._output.clear()
             self._end(Failed("script_error", str(error).partition("\n")[0][:200], reusable=False))
 
     def rest(self) -> None:
