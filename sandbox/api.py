@@ -1,7 +1,9 @@
 """The audit log over REST."""
 
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from rest_framework import mixins, serializers
@@ -44,10 +46,19 @@ class CallSerializer(AuditSerializer[Call]):
         ]
 
 
+class MomentFilter(filters.IsoDateTimeFilter):
+    def __init__(self, lookup: str) -> None:
+        years = [
+            MinValueValidator(datetime(1970, 1, 1, tzinfo=UTC)),
+            MaxValueValidator(datetime(9000, 1, 1, tzinfo=UTC)),
+        ]
+        super().__init__("started_at", lookup, validators=years)
+
+
 class AuditFilter(filters.FilterSet):
     caller = filters.CharFilter()
-    since = filters.IsoDateTimeFilter("started_at", "gte")
-    until = filters.IsoDateTimeFilter("started_at", "lt")
+    since = MomentFilter("gte")
+    until = MomentFilter("lt")
 
 
 class ExecutionFilter(AuditFilter):

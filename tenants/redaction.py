@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -41,7 +42,10 @@ _BARE_VALUE = re.compile(
     re.IGNORECASE,
 )
 
+_STRING_FIELD = re.compile(rb'([\w -]{1,80})"\s{0,8}:\s{0,8}("(?:[^"\\]|\\.){1,4096}")')
+
 _CREDENTIAL_NAME = re.compile(r"auth|key|sig|pass|session|\bpat\b|_pat$", re.IGNORECASE)
+_TOKEN_IN_VALUE = re.compile(r"(?:^\w+ +|\w=)([^\s;=]+=*)")
 _RANDOM_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=~-]{20,}")
 
 
@@ -60,56 +64,58 @@ def is_credential(name: str, value: str) -> bool:
 
 
 class Redactor:
-    """Blanks secret-looking fields. It remembers their values, and blanks those wherever they turn up again."""
+    """Blanks secret-looking fields. It remembers their values, and blanks those wherever they turn up again.
+
+    What a script itself labelled as secret is not blanked elsewhere in its arguments, or it could hide a write from
+    the log by first passing the same text as a `token`.
+    """
 
     MAX_REMEMBERED = 64
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()
+        self._seen: dict[str, bool] = {}  # whether each came from a tool
 
     def has_work(self, text: str) -> bool:
         return bool(self._seen) or may_hold_secrets(text)
 
-    def value(self, value: Any) -> Any:
-        self._remember_fields(value)
-        return self._blank(value)
+    def learn(self, json: bytes, *, from_script: bool) -> None:
+        """Remember the secret-looking fields of a payload of any size, without decoding it."""
+        lowered = json.lower()
+        for stem in _STEMS:
+            position, looks = lowered.find(stem.encode()), 0
+            while position >= 0 and (looks := looks + 1) <= self.MAX_REMEMBERED:
+                field = _STRING_FIELD.match(json, lowered.rfind(b'"', max(0, position - 80), position) + 1)
+                if field and is_secret_name(field[1].decode()):
+                    with suppress(ValueError):  # the match began inside a string
+                        self._remember(msgspec.json.decode(field[2]), from_script)
+                position = lowered.find(stem.encode(), position + 1)
 
-    def text(self, text: str, *, is_code: bool = False) -> str:
-        """In code only quoted values are blanked: `token=next` assigns a variable."""
-        if may_hold_secrets(text):
-            text = _QUOTED_VALUE.sub(self._blank_match, text)
-            if not is_code:
-                text = _BARE_VALUE.sub(self._blank_match, text)
-        for secret in self._seen:
-            text = text.replace(secret, REDACTED)
-        return text
-
-    def _remember(self, secret: str) -> None:
-        if len(secret) >= MIN_SECRET_CHARS and len(self._seen) < self.MAX_REMEMBERED and secret not in REDACTED:
-            self._seen.add(secret)
-
-    def _blank_match(self, match: re.Match[str]) -> str:
-        return match["lead"] + REDACTED
-
-    def _remember_fields(self, value: Any) -> None:
-        if isinstance(value, dict):
-            for name, item in value.items():
-                if isinstance(item, str) and is_secret_name(name):
-                    self._remember(item)
-                self._remember_fields(item)
-        elif isinstance(value, list):
-            for item in value:
-                self._remember_fields(item)
-
-    def _blank(self, value: Any) -> Any:
+    def value(self, value: Any, *, from_script: bool) -> Any:
         if isinstance(value, dict):
             return {
-                name: REDACTED if is_secret_name(name) and not isinstance(item, bool | None) else self._blank(item)
+                name: REDACTED
+                if is_secret_name(name) and not isinstance(item, bool | None)
+                else self.value(item, from_script=from_script)
                 for name, item in value.items()
             }
         if isinstance(value, list):
-            return [self._blank(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+            return [self.value(item, from_script=from_script) for item in value]
+        return self.text(value, from_script=from_script) if isinstance(value, str) else value
+
+    def text(self, text: str, *, is_code: bool = False, from_script: bool = False) -> str:
+        """In code only quoted values are blanked: `token=next` assigns a variable."""
+        if may_hold_secrets(text):
+            text = _QUOTED_VALUE.sub(rf"\g<lead>{REDACTED}", text)
+            if not is_code:
+                text = _BARE_VALUE.sub(rf"\g<lead>{REDACTED}", text)
+        for secret, came_from_tool in self._seen.items():
+            if came_from_tool or not from_script:
+                text = text.replace(secret, REDACTED)
+        return text
+
+    def _remember(self, secret: str, from_script: bool) -> None:
+        if len(secret) >= MIN_SECRET_CHARS and len(self._seen) < self.MAX_REMEMBERED and secret not in REDACTED:
+            self._seen.setdefault(secret, not from_script)
 
 
 class CredentialFilter:
@@ -127,7 +133,7 @@ class CredentialFilter:
 
     @staticmethod
     def _spellings(value: str) -> Iterable[str]:
-        for secret in (value, value.rpartition(" ")[2]):  # "Bearer x" also leaks as "x"
+        for secret in (value, *_TOKEN_IN_VALUE.findall(value)):  # "Bearer x" and "sid=x" also leak as "x"
             in_json = msgspec.json.encode(secret).decode()[1:-1]
             yield from (secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe=""))
 

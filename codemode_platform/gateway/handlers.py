@@ -1,11 +1,12 @@
 """The MCP server. One serves every tenant: each request carries its caller."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from typing import Any
 
+import anyio
 import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
@@ -27,6 +28,7 @@ Context = ServerRequestContext[Any, Any]
 class Handlers:
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
+        self._running: dict[tuple[str, object], list[anyio.CancelScope]] = {}  # by caller and request id
 
     def server(self) -> Server[Any]:
         server: Server[Any] = Server(
@@ -38,6 +40,7 @@ class Handlers:
             on_subscriptions_listen=self._listen,
         )
         server.add_request_handler("tools/call", types.CallToolRequestParams, self._call_tool)
+        server.add_notification_handler("notifications/cancelled", types.CancelledNotificationParams, self._cancel)
         return server
 
     async def _view(self, caller: Caller) -> CatalogView:
@@ -53,7 +56,9 @@ class Handlers:
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         caller, name, arguments = _caller(context), params.name, params.arguments or {}
         if name == "execute":
-            return _result(await self._execute(context, caller, arguments))
+            with self._cancellable(caller, context.request_id):
+                return _result(await self._execute(context, caller, arguments))
+            return _result(Outcome(None, Failure("cancelled", "The client cancelled the script.")))
         view = await self._view(caller)
         if name in DISCOVERY_TOOLS:
             try:
@@ -73,6 +78,24 @@ class Handlers:
             return await self._executor.run_script(caller, script)
         async with _progress(context) as on_call:
             return await self._executor.run_script(caller, script, on_call=on_call)
+
+    @contextmanager
+    def _cancellable(self, caller: Caller, request_id: object) -> Iterator[anyio.CancelScope]:
+        scopes = self._running.setdefault((caller.id, request_id), [])
+        with anyio.CancelScope() as scope:
+            scopes.append(scope)
+            try:
+                yield scope
+            finally:
+                scopes.remove(scope)
+                if not scopes:
+                    del self._running[caller.id, request_id]
+
+    async def _cancel(self, context: Context, params: types.CancelledNotificationParams) -> None:
+        """Clients before 2026-07-28 cancel by a request of its own. Those that share a key may also share an id."""
+        scopes = self._running.get((_caller(context).id, params.request_id), [])
+        if len(scopes) == 1:
+            scopes[0].cancel()
 
     async def _listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams

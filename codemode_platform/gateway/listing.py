@@ -35,6 +35,7 @@ The script is the body of an async function:
 - `await callTool(name, args)` gives the tool's result, already parsed. Calls under Promise.all run in parallel.
 - A failed call throws an Error with a `.code`, which you can catch. If the script fails, the reply lists the writes \
 that already ran: do not repeat them.
+- A script can also call "search" and "get_schema" through callTool.
 - `console.log` output comes back too. Nothing is kept between scripts.
 - There is no network, file system or import: callTool is the only way out.
 - Limits: {seconds:g} s, {calls} tool calls, {memory} MB. A long result is cut."""

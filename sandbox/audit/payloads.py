@@ -17,17 +17,18 @@ class Kept(NamedTuple):
     sha256: str  # empty if anything was redacted: a short secret could be guessed from the hash
 
 
-def keep(payload: bytes, redactor: Redactor) -> Kept:
+def keep(payload: bytes, redactor: Redactor, *, from_script: bool = False) -> Kept:
     """`payload` must be valid JSON. One that is too long is kept as {"truncated": true, "preview": its start}."""
     is_whole = len(payload) <= MAX_KEPT_BYTES
     text = payload[:MAX_KEPT_BYTES].decode(errors="replace")
     is_redacted = False
     if not is_whole or redactor.has_work(text):
+        redactor.learn(payload, from_script=from_script)
         try:
             value = pydantic_core.from_json(text, allow_partial="trailing-strings")
         except ValueError:
             value, is_whole = None, False  # nested too deeply to look for secrets in
-        redacted = redactor.value(value)
+        redacted = redactor.value(value, from_script=from_script)
         is_redacted = redacted != value
         if not is_whole:
             text = msgspec.json.encode({"truncated": True, "preview": redacted}).decode()

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db import DatabaseError, transaction
-from django.db.models.functions import Now
+from django.db.models import OuterRef, Subquery
+from django.db.models.functions import Coalesce, Now
 
 from sandbox.models import Call, Execution, Process
 from tenants.database import in_thread
@@ -67,4 +68,5 @@ def _settle_orphans() -> None:
         calls = Call.objects.filter(status=Call.Status.STARTED).exclude(execution__process__in=alive)
         calls.update(status=Call.Status.UNKNOWN)
         executions = Execution.objects.filter(status=Execution.Status.RUNNING).exclude(process__in=alive)
-        executions.update(status=Execution.Status.INTERRUPTED)
+        last_seq = Call.objects.filter(execution=OuterRef("pk")).order_by("-seq").values("seq")[:1]
+        executions.update(status=Execution.Status.INTERRUPTED, call_count=Coalesce(Subquery(last_seq), 0))

@@ -48,7 +48,7 @@ class Trail:
         return row
 
     def note_arguments(self, row: CallRow, arguments: bytes) -> None:
-        row.arguments, row.arguments_size, row.arguments_sha256 = keep(arguments, self._redactor)
+        row.arguments, row.arguments_size, row.arguments_sha256 = keep(arguments, self._redactor, from_script=True)
         self._writer.record(row)
 
     async def commit_before_sending(self, row: CallRow) -> None:
@@ -62,6 +62,7 @@ class Trail:
     def close(self, outcome: Returned | Failure, console: str) -> None:
         row = self._row
         row.console = self._text(console)
+        row.script = self._text(row.script, is_code=True)  # its calls may have shown which of its strings are secrets
         if isinstance(outcome, Failure):
             row.status, row.error_line = "failed", outcome.line
             self._close(row, outcome)

@@ -21,7 +21,7 @@ RETRY_DELAY_S = 1
 ROWS_PER_STATEMENT = 32  # the parameters stay within what every database takes
 
 _TABLES: dict[type[Row], str] = {ExecutionRow: Execution._meta.db_table, CallRow: Call._meta.db_table}
-_FIXED_COLUMNS = {"id", "started_at", "tenant_id", "caller", "execution_id", "seq", "tool", "script"}
+_FIXED_COLUMNS = {"id", "started_at", "tenant_id", "caller", "execution_id", "seq", "tool"}
 _STARTED_AT = Row.__struct_fields__.index("started_at")
 
 

@@ -1,9 +1,9 @@
 """What every view under /api/v1/tenants/<tenant>/ shares."""
 
-import json
 from contextlib import ExitStack
 from typing import Any, cast
 
+import msgspec
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponseBase
@@ -69,7 +69,7 @@ class TenantViewSet(viewsets.GenericViewSet[Row]):
 
 
 class JsonText(serializers.JSONField):
-    """A column of JSON text, given as the value that it spells."""
+    """A column of JSON text, passed on unparsed: Python would choke on, or change, some valid numbers."""
 
     def to_representation(self, value: Any) -> Any:
-        return json.loads(value) if value else None
+        return msgspec.Raw(value) if value else None

@@ -57,7 +57,7 @@ class Source(TenantOwned):
     def configure(self, config: dict[str, Any], given: Mapping[str, Any]) -> None:
         """Validate and set the kind's settings and the `given` fields of Credentials.
 
-        Credentials that are not given stay, unless the source now points somewhere else.
+        Credentials and variables that are not given stay, unless the source now points somewhere else.
         """
         previous, previous_origin = Credentials(), None
         try:
@@ -65,14 +65,20 @@ class Source(TenantOwned):
             previous_origin = self._parse(self.config, previous).origin
         except (DecryptionError, ValidationError):
             pass  # a new source, one of another kind, or a lost secret key: there is nothing to keep
-        credentials: Credentials = shaped(given, Credentials)
-        parsed = self._parse(config, credentials)
-        parsed.check(config, credentials)
-        if parsed.origin == previous_origin:
-            credentials = msgspec.structs.replace(previous, **{name: getattr(credentials, name) for name in given})
+        credentials = previous.updated(given)
+        if not self._has_origin(config, credentials, previous_origin):
+            credentials = Credentials().updated(given)
+        credentials = credentials.trimmed_to(config)
+        self._parse(config, credentials).check(config, credentials.filled_in())
         self.config = config
         if credentials != previous:  # encrypting again would look like a change
             self.encrypted_credentials = encrypt(credentials) if credentials != Credentials() else ""
+
+    def _has_origin(self, config: dict[str, Any], credentials: Credentials, origin: str | None) -> bool:
+        try:
+            return self._parse(config, credentials).origin == origin
+        except ValueError:
+            return False
 
     def _parse(self, config: dict[str, Any], credentials: Credentials) -> SourceConfig:
         parsed: SourceConfig = shaped(expand(config, credentials.variables), KINDS[self.kind])
@@ -85,7 +91,7 @@ class Source(TenantOwned):
             tenant_id=self.tenant_id,
             name=self.name,
             config=self._parse(self.config, credentials),
-            credentials=credentials,
+            credentials=credentials.filled_in(),
             egress_allow=(*settings.CODEMODE_EGRESS_ALLOW, *self.tenant.egress_allow),
         )
 

@@ -10,6 +10,7 @@ import msgspec
 from django.core.exceptions import ValidationError
 
 from tenants.redaction import is_secret_name
+from tenants.validation import shaped
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -35,7 +36,26 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     """The part of a source that is encrypted, and never shown again."""
 
     headers: dict[str, str] = {}
-    variables: dict[str, str] = {}  # the value of each ${VARIABLE} in the source's settings
+    variables: dict[str, str] = {}  # the value of each ${VARIABLE} in the source's settings and in the fields above
+
+    def updated(self, given: Mapping[str, Any]) -> "Credentials":
+        fields = msgspec.to_builtins(self) | dict(given)
+        updated: Credentials = shaped(fields | {"variables": self.variables | given.get("variables", {})}, Credentials)
+        return updated
+
+    def trimmed_to(self, config: Mapping[str, Any]) -> "Credentials":
+        """With just the variables that are in use. Raises ValidationError if one has no value."""
+        variables = {}
+        for name, value in {**config, **msgspec.to_builtins(self), "variables": None}.items():
+            for variable in variables_in(value):
+                if variable not in self.variables:
+                    raise ValidationError(f"{name}: The environment variable {variable} is not set.")
+                variables[variable] = self.variables[variable]
+        return msgspec.structs.replace(self, variables=variables)
+
+    def filled_in(self) -> "Credentials":
+        filled = expand(msgspec.to_builtins(self), self.variables) | {"variables": self.variables}
+        return msgspec.convert(filled, Credentials)
 
     def named_values(self) -> dict[str, str]:
         return {**self.variables, **self.headers}

@@ -42,6 +42,8 @@ class Connection:
             result = await self._connector.call(call)
             if len(result) > MAX_RESULT_BYTES:
                 raise result_too_large()
+            if not result.isascii():
+                result = result.decode(errors="replace").encode()  # one bad byte should not cost the whole result
             return self._filter.json(result)
 
     def retire(self) -> None:

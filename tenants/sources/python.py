@@ -3,7 +3,9 @@
 import asyncio
 import inspect
 import pkgutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -43,7 +45,7 @@ class PythonConnector(Connector):
             raise CallError("invalid_arguments", str(error)) from None
         if tool.caller_parameter:
             arguments[tool.caller_parameter] = call.caller
-        function = tool.function if tool.is_async else in_thread(tool.function, self._threads)
+        function = tool.function if tool.is_async else in_thread(partial(_run, tool.function), self._threads)
         try:
             with tenant_scope(call.caller.tenant_id):
                 return msgspec.json.encode(await function(**arguments))
@@ -64,6 +66,13 @@ class PythonConnector(Connector):
                     message = f"Toolset {self._toolset_name} cannot be loaded: {error}"
                     raise CallError("upstream_unavailable", message) from None
             return self._tools
+
+
+def _run(function: Callable[..., Any], /, **arguments: Any) -> Any:
+    try:
+        return function(**arguments)
+    except StopIteration as error:  # a future cannot carry it, and would never finish
+        raise RuntimeError("the tool raised StopIteration") from error
 
 
 def _import_toolset(name: str) -> dict[str, PythonTool]:

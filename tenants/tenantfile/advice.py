@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from fnmatch import filter as matching
 
 from tenants.catalog.catalog import Catalog
 from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import CatalogView
+from tenants.models import Source
 from tenants.rules import DESTRUCTIVE, Decision, PolicySpec
 
 MAX_NAMES = 8
@@ -26,6 +28,14 @@ def advise(catalog: Catalog, policies: Sequence[PolicySpec]) -> Iterator[str]:
                     yield f"Policy {policy.name}: {pattern} in rules[{index}] matches no tool."
         for name in sorted(set(policy.always_visible) - CatalogView(catalog, policy).always_visible.keys()):
             yield f"Policy {policy.name}: {name} in always_visible is not a tool that the policy lets run."
+
+
+def advise_on_effects(source: Source) -> Iterator[str]:
+    names = list(source.tools.values_list("own_name", flat=True)) if source.effects else []
+    for pattern in source.effects:
+        if pattern not in names and not matching(names, pattern):
+            near = "".join(f" Did you mean {name}?" for name in get_close_matches(pattern, names, n=1))
+            yield f"Source {source.name}: {pattern} in effects matches none of its tools' own names.{near}"
 
 
 def _hidden_tools(catalog: Catalog, policy: PolicySpec) -> Iterator[str]:

@@ -16,7 +16,7 @@ from tenants.scoping import every_tenant
 from tenants.sources.base import CallError, ToolListing
 from tenants.sources.config import SourceSpec
 from tenants.sync import ToolChanges, fetch_tools, store_tools
-from tenants.tenantfile.advice import advise, some_of
+from tenants.tenantfile.advice import advise, advise_on_effects, some_of
 from tenants.tenantfile.draft import Draft, draft_tenant
 
 _CONNECTION = ("kind", "config", "encrypted_credentials")
@@ -72,6 +72,7 @@ def _save(draft: Draft, listings: dict[str, list[ToolListing]], report: Report) 
         _save_row(source, f"source {source.name}", ("unannotated", "effects", *_CONNECTION), report)
         if source.name in listings:
             report.changes += _tool_lines(store_tools(source, listings[source.name]))
+        report.warnings += advise_on_effects(source)
         if not source.enabled:
             report.warnings.append(f"Source {source.name} stays disabled, as an admin left it.")
     for policy in draft.policies:

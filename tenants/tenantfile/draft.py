@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from tenants.models import Policy, Source, Tenant
-from tenants.sources.config import KINDS, expand, variables_in
+from tenants.sources.config import KINDS, variables_in
 from tenants.validation import shaped, suggestion
 
 # Django's fields would quietly read `true` as 1 and 1.5 as 1.
@@ -64,7 +64,7 @@ def _source(draft: Draft, entry: dict[str, Any]) -> Source:
         raise ValidationError(f"name: Two sources are named {source.name}.")
     config = _only(entry, kind.__struct_fields__)
     credentials = _only(entry, kind.credential_fields)
-    source.configure(config, expand(credentials, _environment(credentials)) | {"variables": _environment(config)})
+    source.configure(config, credentials | {"variables": _environment(config | credentials)})
     return source
 
 
@@ -77,15 +77,9 @@ def _policy(tenant: Tenant, name: Any, entry: dict[str, Any]) -> Policy:
 
 
 def _environment(entry: Mapping[str, Any]) -> dict[str, str]:
-    """The value of each ${VARIABLE} that the entry uses."""
-    values = {}
-    for name, value in entry.items():
-        for variable in variables_in(value):
-            # Whitespace around a value comes from the file that it was read from, and would break a header.
-            values[variable] = os.environ.get(variable, "").strip()
-            if not values[variable]:
-                raise ValidationError(f"{name}: The environment variable {variable} is not set.")
-    return values
+    """The value of each ${VARIABLE} that the entry uses, if it is set."""
+    # Whitespace around a value comes from the file that it was read from, and would break a header.
+    return {name: value for name in variables_in(entry) if (value := os.environ.get(name, "").strip())}
 
 
 def _fill(row: models.Model, values: Mapping[str, Any], names: tuple[str, ...]) -> None:

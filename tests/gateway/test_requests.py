@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.platform import MCP_HEADERS, http
+from tests.support.platform import MCP_HEADERS, eventually, http, in_background
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 
@@ -93,3 +93,14 @@ def test_an_sse_session_belongs_to_its_key_and_ends_with_it(platform, make_tenan
         assert http.post(address, json=PING, headers=tenant.headers).status_code == 202
         platform.command("key", "revoke", tenant.slug, tenant.key)
         assert sum('"result"' in line for line in lines) == 1
+
+
+def test_a_notice_cancels_the_callers_own_script(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    reply = in_background(tenant.execute, "await callTool('up_wait'); await callTool('up_save')")
+    eventually(lambda: upstream.calls)
+    assert post(tenant.with_new_key(), json=notice).status_code == 202
+    assert tenant.rows("executions/")[0]["status"] == "running"
+    post(tenant, json=notice)
+    assert reply.result().code == "cancelled"

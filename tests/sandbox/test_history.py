@@ -56,6 +56,7 @@ def test_history_is_read_as_far_as_the_role_allows(make_tenant):
         ("executions/?status=fine", 400),
         ("calls/?execution=7", 400),
         ("calls/?cursor=cD14", 404),
+        ("calls/?since=0001-01-01T00:00:00%2B14:00", 400),
         ("executions/7/", 404),
         ("nothing", 404),
     ],
@@ -88,3 +89,26 @@ def test_a_long_payload_is_capped_beside_its_size_and_hash(make_tenant, upstream
     assert (call["arguments_size"], call["arguments_sha256"]) == (len(sent), hashlib.sha256(sent).hexdigest())
     assert call["arguments"]["truncated"] and call["arguments"]["preview"]["id"] == 9007199254740993
     assert len(call["arguments"]["preview"]["text"]) < 10_000
+
+
+def test_a_script_cannot_hide_a_write_by_calling_its_text_a_secret(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    tenant.execute(
+        "const sql = 'DROP TABLE x'; await callTool('up_echo', {token: sql}); await callTool('up_save', {sql})"
+    )
+    assert tenant.rows("calls/?tool=up_save")[0]["arguments"] == {"sql": "DROP TABLE x"}
+
+
+def test_a_secret_is_known_past_the_cap_and_in_the_script(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    script = (
+        "const x = 'hunter22'; const r = await callTool('up_echo', {pad: 'x'.repeat(2e4), password: x}); r.password"
+    )
+    assert tenant.execute(script).text == "hunter22"
+    assert "hunter22" not in json.dumps([tenant.rows("executions/"), tenant.rows("calls/")])
+
+
+def test_a_number_of_any_length_can_be_read_back(make_tenant):
+    tenant = make_tenant()
+    tenant.execute("10n ** 5000n")
+    assert "1" + "0" * 5000 in tenant.get("executions/").text

@@ -92,7 +92,10 @@ def test_a_dry_run_shows_the_changes_and_makes_none(platform, settled):
 
 def test_hidden_tools_and_idle_rules_are_reported(platform, slug, upstream):
     rules = [{"tools": "up_save", "action": "deny"}, {"tools": "crm_*", "action": "deny"}]
-    report = platform.apply({"tenant": slug, "sources": [upstream.source()], **policy(rules=rules)})
+    report = platform.apply(
+        {"tenant": slug, "sources": [upstream.source(effects={"up_add": "write"})], **policy(rules=rules)}
+    )
+    assert "up_add in effects matches none of its tools' own names. Did you mean add?" in report
     assert "hides up_bare: a tool that does not declare its effect" in report and "`unannotated`" in report
     assert "hides up_wipe: destructive" in report and "hides up_save: denied by rules[0]" in report
     assert "crm_* in rules[1] matches no tool" in report

@@ -11,11 +11,16 @@ def text(value):
 
 
 def refuse_calls(upstream, *reply):
+    """Returns the list of refused messages, which grows."""
+    refusals = []
+
     def hook(message):
         if message["method"] == "tools/call":
+            refusals.append(message)
             raise HttpReply(*reply)
 
     upstream.hook = hook
+    return refusals
 
 
 @pytest.mark.parametrize("in_events", [False, True])
@@ -57,13 +62,24 @@ def test_a_dead_upstream_is_unavailable_and_its_write_not_in_doubt(make_tenant, 
 
 @pytest.mark.parametrize("reply", [(0,), (500,), (200, {}, b"<html>")])
 def test_a_write_without_a_clear_answer_is_in_doubt_and_sent_once(make_tenant, upstream, reply):
-    tenant, attempts = make_tenant(upstream.source()), []
-    refuse_calls(upstream, *reply)
-    refuse = upstream.hook
-    upstream.hook = lambda message: (attempts.append(message["method"]), refuse(message))
+    tenant = make_tenant(upstream.source())
+    refusals = refuse_calls(upstream, *reply)
     failure = tenant.execute("callTool('up_save')").failure
     assert (failure["error"]["code"], failure["calls"][0]["status"]) == ("upstream_unavailable", "unknown")
-    assert attempts.count("tools/call") == 1
+    assert len(refusals) == 1
+
+
+def test_a_write_refused_for_another_reason_than_its_session_is_not_sent_again(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    refusals = refuse_calls(upstream, 400)
+    assert tenant.execute("callTool('up_save')").code == "upstream_unavailable"
+    assert len(refusals) == 1
+
+
+def test_a_variable_inside_a_header_is_kept_from_the_script(make_tenant, upstream, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", "very-private")
+    tenant = make_tenant(upstream.source(headers={"X-Login": "me/${CRM_TOKEN}/eu"}))
+    assert tenant.execute("callTool('up_headers')").value["X-Login"] == "me/[redacted]/eu"
 
 
 def test_a_forgotten_session_is_opened_again(make_tenant, upstream):

@@ -27,6 +27,7 @@ def test_an_unexpected_exception_goes_to_the_log_and_not_the_script(platform, ma
     reply = make_tenant(AWKWARD).execute("callTool('py_crash')")
     assert reply.code == "tool_error" and "very-private" not in reply.message
     assert "very-private" in platform.output
+    assert make_tenant(AWKWARD).execute("callTool('py_first_of_nothing')").code == "tool_error"
 
 
 def test_tickets_are_real_rows_of_one_tenant(make_tenant):

@@ -88,11 +88,10 @@ class McpConnector(Connector):
             try:
                 return await self._exchange(transport, method, params, headers)
             except Refused as refusal:
-                if not (transport.has_session and refusal.status in (400, 404)):
+                if refusal.status in (400, 404) and self._transport is transport:
+                    self._transport = None  # the server may have restarted, even as another version
+                if not (transport.has_session and refusal.is_for_unknown_session):
                     raise
-            # The server has forgotten the session, so it has not acted on the request.
-            if self._transport is transport:
-                self._transport = None
             return await self._exchange(await self._connect(), method, params, headers)
         except Refused as refusal:
             raise self._explain(refusal) from None

@@ -1,6 +1,7 @@
 """The Streamable HTTP transport, in both its eras."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from typing import Any
@@ -14,6 +15,7 @@ from tenants.sources.mcp.events import read_events
 from tenants.sources.mcp.messages import MAX_MESSAGE_BYTES, Message, decode_message
 
 MAX_REFUSAL_BYTES = 64 * 2**10
+VERSION_HEADER = "MCP-Protocol-Version"
 GOODBYE_TIMEOUT_S = 1
 
 
@@ -23,6 +25,13 @@ class Refused(Exception):
     def __init__(self, status: int, body: bytes) -> None:
         self.status = status
         self.body = body
+
+    @property
+    def is_for_unknown_session(self) -> bool:
+        """If so, the request was not acted on. The specification says 404, but many servers say 400."""
+        return self.status == 404 or (
+            self.status == 400 and bool(re.search(rb"(?i)session|not initialized", self.body))
+        )
 
 
 class StreamableTransport:
@@ -46,10 +55,12 @@ class StreamableTransport:
             if "id" not in message or "method" not in message:
                 return None
             if response.headers.get("Content-Type", "").startswith("text/event-stream"):
-                return await self._answer_in_stream(response, message["id"])
+                return await self._answer_in_stream(response, message["id"], headers)
             return decode_message(await self._client.read(response, MAX_MESSAGE_BYTES))
 
-    async def _answer_in_stream(self, response: aiohttp.ClientResponse, request_id: int) -> Message:
+    async def _answer_in_stream(
+        self, response: aiohttp.ClientResponse, request_id: int, headers: Mapping[str, str]
+    ) -> Message:
         async with aclosing(self._client.chunks(response, MAX_MESSAGE_BYTES)) as chunks:
             async for _, data in read_events(chunks):
                 message = decode_message(data)
@@ -60,7 +71,8 @@ class StreamableTransport:
                             await response.content.readany()
                     return message
                 if message.method and message.id is not None:
-                    await self.send(answer_to(message), {})
+                    with suppress(Refused, CallError):  # that is no verdict on the request under way
+                        await self.send(answer_to(message), {VERSION_HEADER: headers.get(VERSION_HEADER, "")})
         raise self._client.unavailable("it ended its reply without an answer", in_doubt=True)
 
     async def close(self) -> None:

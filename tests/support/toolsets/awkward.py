@@ -41,3 +41,8 @@ def weekday(booking: Booking, tags: list[str] = []) -> str:  # noqa: B006
 @toolset.tool(effect="read")
 def whoami(caller: Caller) -> list[str]:
     return [caller.tenant, caller.name, caller.role]
+
+
+@toolset.tool(effect="read")
+def first_of_nothing() -> int:
+    return next(iter([]))
