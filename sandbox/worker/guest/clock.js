@@ -22,5 +22,14 @@
   define(Date, "parse", NativeDate.parse);
   define(Date, "UTC", NativeDate.UTC);
 
+  const localeMethod = (kind) =>
+    function (locales, options) {
+      const time = this.getTime();
+      return time === time ? guest.need("locale_date")[kind](locales, options).format(time) : "Invalid Date";
+    };
+  define(Date.prototype, "toLocaleString", localeMethod("both"));
+  define(Date.prototype, "toLocaleDateString", localeMethod("date"));
+  define(Date.prototype, "toLocaleTimeString", localeMethod("time"));
+
   return { Date, performance: { now: elapsed, timeOrigin: guest.startedAt } };
 };

@@ -16,6 +16,12 @@
     clearInterval: "timers",
     clearImmediate: "timers",
     queueMicrotask: "timers",
+    URL: "url",
+    URLSearchParams: "url_params",
+    TextEncoder: "text",
+    TextDecoder: "text",
+    structuredClone: "clone",
+    Intl: "intl",
   };
   for (const name in LAZY) {
     const set = (value) => {
@@ -26,6 +32,28 @@
     defineProperty(global, name, { configurable: true, enumerable: false, get, set });
   }
   Math.random = () => need("random").random();
+
+  // The engine's own versions of these ignore their locale and options. Those of Date are in clock.js.
+  function formatNumber(locales, options) {
+    return need("locale_number")(locales, options).format(this);
+  }
+  Number.prototype.toLocaleString = formatNumber;
+  defineProperty(BigInt.prototype, "toLocaleString", { writable: true, configurable: true, value: formatNumber });
+  Array.prototype.toLocaleString = function (locales, options) {
+    return need("locale").formatList(this, locales, options);
+  };
+  Object.getPrototypeOf(Uint8Array.prototype).toLocaleString = Array.prototype.toLocaleString;
+  String.prototype.localeCompare = function (other, locales, options) {
+    return need("locale_order")(locales, options).compare(this, other);
+  };
+  String.prototype.toLocaleLowerCase = function (locales) {
+    need("locale").checkLocale(locales);
+    return `${this}`.toLowerCase();
+  };
+  String.prototype.toLocaleUpperCase = function (locales) {
+    need("locale").checkLocale(locales);
+    return `${this}`.toUpperCase();
+  };
 
   // The first four would show a script the garbage collector or real time. The last reports a full heap.
   for (const name of ["WeakRef", "FinalizationRegistry", "Atomics", "SharedArrayBuffer", "InternalError"]) {
