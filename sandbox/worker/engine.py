@@ -52,6 +52,8 @@ class Runtime(Protocol):
 class Engine(Protocol):
     """Made in the fork server, before the jail closes."""
 
+    locates_variables: bool  # whether it records a position at each use of one, and not only at calls and operators
+
     def start(self, memory_limit_bytes: int, emit: Callable[[str], None]) -> Runtime:
         """Defines the globals `emit` and `load`, then evaluates `boot_source()`, which takes them away again.
 

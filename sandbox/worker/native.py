@@ -13,6 +13,8 @@ _STACK_BYTES = 4 * 2**20
 
 
 class NativeEngine:
+    locates_variables = True
+
     def __init__(self) -> None:
         compiler = _quickjs.Context()
         self._boot: bytes = compiler.compile(boot_source(), GUEST_FILENAME)

@@ -39,7 +39,7 @@ class Kind(IntEnum):
 class Run(msgspec.Struct):
     script: str
     seed: str  # 32 hex digits
-    reply_chars: int  # the most characters that Returned.text may have
+    reply_chars: int  # for the whole reply: Returned.text, its hints, and the console output with its heading
 
 
 class Failure(msgspec.Struct):
@@ -140,7 +140,7 @@ FROM_WORKER: Mapping[int, int] = {
 class Order(IntEnum):
     """A request to the fork server, packed as ORDER.
 
-    The fork server first writes one line: empty if it can run workers behind a boundary, and otherwise the reason why not.
+    The fork server first writes one line: empty if it can confine scripts, and otherwise the reason why not.
     """
 
     FORK = 1  # value: the memory limit in MiB. Carries the worker's socket; answered by PID, or by minus an errno.

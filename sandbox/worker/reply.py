@@ -3,6 +3,7 @@
 import binascii
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -13,44 +14,63 @@ from sandbox.worker.protocol import Image, Returned
 MAX_IMAGES = 8
 MAX_IMAGE_CHARS = 7 * 2**20  # of base64, for all images together: about 5 MB of data
 
+_CUT_HINT = (
+    "The result was cut to fit the reply; each “…” marks what was left out. To see the rest, "
+    "narrow the request: filter, pick fields, aggregate or slice in a script, and return only what you need."
+)
 _IMAGE_TYPE = re.compile(r"image/[\w.+-]{1,40}", re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def render(value_json: bytes, max_chars: int) -> Returned:
-    """`value_json` must be valid JSON, nested no deeper than MAX_NESTING."""
+def render(value_json: bytes, max_chars: int, hints: Sequence[str] = ()) -> Returned:
+    """The text and the hints together keep within `max_chars`, or within one character if that is less.
+
+    `value_json` must be valid JSON, nested no deeper than MAX_NESTING. Invalid UTF-8 in its strings is replaced.
+    """
     if len(value_json) <= max_chars and b'"image"' not in value_json and not value_json.lstrip().startswith(b'"'):
         try:
-            return Returned(msgspec.json.format(value_json, indent=-1).decode(), is_json=True)
-        except msgspec.DecodeError:
+            text = msgspec.json.format(value_json, indent=-1).decode(errors="replace")
+            return Returned(text, is_json=True, hints=_fitting(hints, max_chars - len(text)))
+        except (msgspec.DecodeError, UnicodeDecodeError):
             pass  # msgspec refuses lone surrogates, which JSON allows
 
     gallery = _Gallery()
     # Numbers stay as the bytes they were written in, so that none is rounded.
     value = json.loads(
-        value_json.decode(),
+        value_json.decode(errors="replace"),
         parse_int=str.encode,
         parse_float=str.encode,
         object_hook=gallery.lift if b'"image"' in value_json else None,
     )
-    if isinstance(value, str):
-        text, is_whole = _cut_text(_SURROGATE.sub("\ufffd", value), max_chars)
-    else:
-        text, is_whole = cut(value, max_chars)
-    hints = gallery.hints()
+    hints = [*gallery.hints(), *hints]
+    text, is_whole = _write(value, max_chars)
     if not is_whole:
-        hints.append(
-            f"The result was cut to {max_chars:,} characters; each “…” marks what was left out. To see the rest, "
-            "narrow the request: filter, pick fields, aggregate or slice in a script, and return only what you need."
-        )
-    return Returned(text, not isinstance(value, str), gallery.images, hints)
+        hints = _fitting([_CUT_HINT, *hints], max_chars // 2)
+        text, _ = _write(value, max_chars - sum(map(len, hints)))
+    return Returned(text, not isinstance(value, str), gallery.images, _fitting(hints, max_chars - len(text)))
+
+
+def _fitting(hints: Sequence[str], room: int) -> list[str]:
+    """A hint gives way to the value, so that a value which fits is never cut."""
+    kept = []
+    for hint in hints:
+        if len(hint) <= room:
+            kept.append(hint)
+            room -= len(hint)
+    return kept
+
+
+def _write(value: Any, max_chars: int) -> tuple[str, bool]:
+    max_chars = max(max_chars, 1)
+    return _cut_text(value, max_chars) if isinstance(value, str) else cut(value, max_chars)
 
 
 def _cut_text(text: str, max_chars: int) -> tuple[str, bool]:
-    if len(text) <= max_chars:
-        return text, True
-    kept = max(0, max_chars - len(f"… {len(text)} more characters"))
-    return f"{text[:kept]}… {len(text) - kept} more characters"[:max_chars], False
+    is_whole = len(text) <= max_chars
+    if not is_whole:
+        kept = max(0, max_chars - len(f"… {len(text)} more characters"))
+        text = f"{text[:kept]}… {len(text) - kept} more characters"[:max_chars]
+    return _SURROGATE.sub("\ufffd", text), is_whole
 
 
 class _Gallery:

@@ -13,6 +13,7 @@ from sandbox.worker.protocol import Failed, Frame, Kind, Run, pack
 from sandbox.worker.reply import render
 
 _RECORD_END = RECORD_END.encode()
+_CONSOLE_HEADING_CHARS = 10  # which the server puts above console output
 _decode_run = msgspec.json.Decoder(Run).decode
 _decode_failed = msgspec.json.Decoder(Failed).decode
 _encode = msgspec.json.encode
@@ -36,12 +37,14 @@ class Session:
     def __init__(self, engine: Engine, memory_limit_bytes: int, link: Link, footprint: Footprint) -> None:
         self.is_over = False
         self._memory_limit_bytes = memory_limit_bytes
+        self._locates_variables = engine.locates_variables
         self._link = link
         self._footprint = footprint
         self._run: Run | None = None
         self._frames_consumed = 0
         self._frames_reported = 0
         self._next_timer = 0.0
+        self._console_chars = 0
         self._syntax_error: Failed | None = None
         self._output: list[bytes] = []
         session = weakref.proxy(self)  # a cycle through the runtime would put off freeing it
@@ -58,7 +61,8 @@ class Session:
             else:
                 # The guest reads the sign as "parse with care", which spares it a scan of its own.
                 is_exact = kind == Kind.RESULT and _holds_big_integer(body)
-                self._take(self._runtime.step(kind, -number if is_exact else number, clock, body.decode()))
+                number = -number if is_exact else number
+                self._take(self._runtime.step(kind, number, clock, body.decode(errors="replace")))
         except MemoryError:
             self._run_out_of_memory()
         except EngineError as error:
@@ -78,7 +82,7 @@ class Session:
         self._run = run
         errors: list[Failed] = []
         try:
-            for source in script.readings(run.script):
+            for source in script.readings(run.script, mark_every_statement=not self._locates_variables):
                 self._syntax_error = None
                 self._take(self._runtime.step(Kind.RUN, 0, clock, _encode((source, run.seed)).decode()))
                 if self._syntax_error is None:
@@ -103,13 +107,13 @@ class Session:
                 case Kind.CALL | Kind.BAD_CALL:
                     self._output.append(pack(Kind(kind), int(number), 0, body))
                 case Kind.LOG:
-                    self._output.append(pack(Kind.LOG, 0, 0, msgspec.json.decode(body).encode()))
+                    self._log(msgspec.json.decode(body))
                 case Report.TIMER:
                     self._next_timer = float(body)
                 case Report.VALUE:
                     self._return(body)
                 case Report.THREW:
-                    self._end(_decode_failed(body))
+                    self._throw(_decode_failed(body))
                 case Report.UNCOMPILABLE:
                     self._syntax_error = _decode_failed(body)
                 case Report.OUT_OF_MEMORY:
@@ -117,16 +121,25 @@ class Session:
                 case Report.MAYBE_OUT_OF_MEMORY if self._footprint.may_have_filled(self._memory_limit_bytes):
                     self._run_out_of_memory()
 
+    def _log(self, entry: str) -> None:
+        self._console_chars += len(entry) + 1 if self._console_chars else len(entry) + _CONSOLE_HEADING_CHARS
+        self._output.append(pack(Kind.LOG, 0, 0, entry.encode()))
+
+    def _throw(self, failed: Failed) -> None:
+        assert self._run is not None
+        failed.line = script.exact_line(self._run.script, failed)
+        self._end(failed)
+
     def _return(self, body: bytes) -> None:
         assert self._run is not None
         hints, _, value = body.partition(b"\n")
         try:
-            returned = render(value, self._run.reply_chars)
+            returned = render(value, self._run.reply_chars - self._console_chars, msgspec.json.decode(hints))
         except MemoryError:
             message = "The returned value has too many parts. Return only what you need."
             self._end(Failed("too_large", message, reusable=False))
             return
-        returned.hints += msgspec.json.decode(hints)
+        returned.reusable = not self._footprint.has_grown()
         self._output.append(pack(Kind.RETURNED, 0, 0, _encode(returned)))
         self._flush()
         self.is_over = True

@@ -31,6 +31,8 @@ _NEVER_INTERRUPT = '(module (func (export "host_interrupt") (result i32) (i32.co
 _ENTRY_POINTS = """{
   const { escaped } = globalThis;
   delete globalThis.escaped;
+  // This build compiles template literals, the guest's too, into calls of this method.
+  Object.defineProperty(String.prototype, "concat", { writable: false, configurable: false });
   const guarded = (entry) => (kind, number, clock, text) => {
     try { return entry(kind, number, clock, text); } catch (thrown) { escaped(`${thrown}`); }
   };
@@ -50,6 +52,8 @@ class _Image(NamedTuple):
 
 class WasmEngine:
     """Has one runtime at a time: starting another ends the one before."""
+
+    locates_variables = False
 
     def __init__(self) -> None:
         engine = wasmtime.Engine(_config())
@@ -194,7 +198,7 @@ def _config() -> wasmtime.Config:
     config.memory_init_cow = False  # it needs a descriptor
     config.max_wasm_stack = _STACK_BYTES
     if sys.platform == "darwin":
-        config.macos_use_mach_ports = False  # nor do they survive a fork
+        config.macos_use_mach_ports = False  # they need a thread
     return config
 
 

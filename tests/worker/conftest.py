@@ -3,7 +3,7 @@ import pytest
 from tests.worker.driver import ForkServer
 
 
-@pytest.fixture(scope="session", params=["native"])
+@pytest.fixture(scope="session", params=["native", "wasm"])
 def engine(request):
     return request.param
 

@@ -26,7 +26,13 @@ from sandbox.worker.protocol import (
 START = 1_700_000_000_000.0
 SEED = "0123456789abcdef" * 2
 PATIENCE_SECONDS = 20
-BOOT = "import sys; sys.path[:] = sys.argv[3:]; from sandbox.worker.forkserver import main; main(sys.argv[1], int(sys.argv[2]))"  # noqa: E501
+BOOT = """
+import sys
+sys.path[:] = sys.argv[3:]
+%s
+from sandbox.worker.forkserver import main
+main(sys.argv[1], int(sys.argv[2]))
+"""
 
 
 class ForkServer:
@@ -35,7 +41,7 @@ class ForkServer:
         self.control.settimeout(PATIENCE_SECONDS)
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", prelude + BOOT, engine, str(theirs.fileno()), *sys.path],
+                [sys.executable, "-I", "-S", "-c", BOOT % prelude, engine, str(theirs.fileno()), *sys.path],
                 env={},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -14,6 +14,8 @@ UNHANDLED = {
     "finally": "FAIL.finally(() => {}); return 1",
     "rethrown": "FAIL.catch((e) => { throw e }); return 1",
     "rejected again": "FAIL.catch((e) => Promise.reject(e)); return 1",
+    "rejected bare": "try { await FAIL } catch (e) { Promise.reject(e) } return 1",
+    "function in a block": "{ async function go() { await FAIL } go() } return 1",
     "tampered with": "try { await FAIL } catch (e) { e.code = 'x'; e.stack = ''; throw e }",
     "forEach": "[1].forEach(async (x) => { await FAIL }); return 1",
     "map": "[1].map(async function () { return FAIL }); return 1",
@@ -41,6 +43,7 @@ HANDLED = {
     "generator": "async function* g() { yield FAIL } try { await g().next() } catch {}",
     "fromAsync": "await Array.fromAsync([FAIL]).catch(() => {})",
     "finally returns": "await (async () => { try { await FAIL } finally { return } })()",
+    "rejected bare": "await FAIL.catch((e) => Promise.reject(e)).catch(() => {})",
     "in eval": "await eval(`(async () => { try { await FAIL } catch {} })()`)",
 }
 

@@ -84,7 +84,9 @@ def test_lazy_global_can_be_replaced(run):
     assert run("globalThis.setTimeout = 1; var crypto = 2; return setTimeout + crypto").value == 3
 
 
-def test_lazy_global_can_be_first_used_at_the_stacks_limit(run):
+def test_lazy_global_can_be_first_used_at_the_stacks_limit(run, engine):
+    if engine == "wasm":
+        pytest.skip("a stack overflow cannot be caught")
     script = """
         const dive = (then) => { try { return dive(then) } catch { return then() } };
         const use = (names) => (names.length ? dive(() => globalThis[names[0]] && use(names.slice(1))) : 1);

@@ -1,6 +1,7 @@
 """The fork server, and the life of a worker."""
 
 import os
+import re
 import select
 import signal
 from pathlib import Path
@@ -77,6 +78,26 @@ def test_worker_that_grew_asks_to_be_replaced(fork_server):
     assert (failed.code, failed.reusable) == ("script_error", False)
 
 
+def test_worker_that_grew_and_succeeded_asks_too(fork_server):
+    with fork_server.fork(128) as worker:
+        assert worker.run("1").returned.reusable
+        assert not worker.run("new Uint8Array(5e7).fill(1).length").returned.reusable
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("throw null", "script_error"),
+        ("try { throw null } catch (e) { throw e } finally {}", "script_error"),
+        ("await Promise.reject(null)", "script_error"),
+        ("try { throw null } catch {} try { for (let list; ; ) list = { list } } catch {}", "memory_limit"),
+    ],
+)
+def test_scripts_own_null_is_not_taken_for_a_full_heap(fork_server, ending, code):
+    with fork_server.fork(16) as worker:
+        assert worker.run(f"const held = new Uint8Array(12e6).fill(1); {ending}").failed.code == code
+
+
 def test_pid_stays_reserved_until_it_is_reaped(fork_server):
     with fork_server.fork() as worker:
         pidfd = os.pidfd_open(worker.pid)
@@ -108,6 +129,30 @@ def test_signals_meant_for_the_server_are_ignored(fork_server, worker):
         assert worker.run("1").value == other.run("1").value == 1
 
 
-def test_greeting_says_why_there_is_no_jail():
-    with ForkServer("native", prelude="import sys; sys.modules['pyseccomp'] = None; ") as server:
-        assert "libseccomp" in server.greeting
+def without(module):
+    return f"import sys; sys.modules[{module!r}] = None; "
+
+
+@pytest.mark.parametrize(
+    ("name", "missing", "words"), [("native", "pyseccomp", "libseccomp"), ("wasm", "wasmtime", "wasm")]
+)
+def test_greeting_says_why_there_is_no_boundary(name, missing, words):
+    with ForkServer(name, prelude=without(missing)) as server:
+        assert words in server.greeting
+
+
+@pytest.mark.parametrize(
+    "prelude", ["", "from sandbox.worker import jail; jail._libc_prctl = None; "], ids=["Linux", "no prctl"]
+)
+def test_wasm_runs_confined_where_there_is_no_seccomp(prelude):
+    with ForkServer("wasm", prelude=without("pyseccomp") + prelude) as server:
+        assert server.greeting == "\n"
+        worker = server.fork()
+        with worker.connection:
+            assert worker.run("callTool('echo', { a: 1 })").value == {"a": 1}
+            assert re.search(r"Max open files +0 ", Path(f"/proc/{worker.pid}/limits").read_text())
+            worker.start("console.log(); for (;;);")
+            worker.receive()
+            pidfd = os.pidfd_open(worker.pid)
+            server.process.kill()
+            wait_for_death(pidfd)

@@ -17,7 +17,7 @@ ROWS = [{"id": number, "face": "😀"} for number in range(5000)]
 
 def reply(value, max_chars=2000):
     returned = render(json.dumps(value).encode(), max_chars)
-    assert len(returned.text.encode().decode()) <= max_chars
+    assert len(returned.text.encode().decode()) + sum(map(len, returned.hints)) <= max_chars
     return returned
 
 
@@ -30,6 +30,15 @@ def test_string_is_given_as_it_is():
 def test_anything_else_is_compact_with_exact_numbers(padding):
     text = render(b'{"a": [123456789012345678901234567890, 1e999, "\\ud800"]}' + padding, 100).text
     assert text == '{"a":[123456789012345678901234567890,1e999,"\\ud800"]}'
+
+
+@pytest.mark.parametrize(("value_json", "text"), [(b'"a\xff"', "a\ufffd"), (b'{"\xff": 1}', '{"\ufffd":1}')])
+def test_invalid_utf8_is_replaced(value_json, text):
+    assert render(value_json, 100).text == text
+
+
+def test_hint_gives_way_to_a_value_that_fits():
+    assert [render(b"[1,2]", room, ["hint"]).hints for room in (8, 9)] == [[], ["hint"]]
 
 
 def test_long_string_says_how_much_is_missing():
@@ -84,8 +93,10 @@ def test_cut_value_is_json_within_the_limit(part, copies, max_chars):
     value = {"parts": [part] * copies, "part": part}
     returned = reply(value, max_chars)
     assert isinstance(json.loads(returned.text), dict)
-    assert (json.loads(returned.text) != value) == bool(returned.hints)
-    assert "…" in returned.text or not returned.hints
+    is_cut = json.loads(returned.text) != value
+    assert not is_cut or len(render(json.dumps(value).encode(), 10**9).text) > max_chars
+    assert "…" in returned.text or not is_cut
+    assert bool(returned.hints) == is_cut or max_chars < 400
 
 
 def test_server_can_import_it_without_the_engine():

@@ -56,6 +56,30 @@ JAVASCRIPT = {
     "async parameters reject": ("const f = async ({ a }) => a; return f(null).catch(() => 1)", 1),
     "async arrow without a semicolon": ("let n\nconst f = async () => {}\n[1].forEach(x => n = x)\nreturn n", 1),
     "async names": ("const f = async () => {}; async function g() {}; return f.name + g.name", "fg"),
+    "async lengths": (
+        "async function f(a, { b }, c = 1, d) {}\n"
+        "const o = { async m(a, ...b) {}, g: async a => 1, h: async (a, /* b */ b, ...c) => 1 };\n"
+        "return [f, o.m, o.g, o.h, async function n() {}].map((x) => x.name + x.length)",
+        ["f2", "m1", "g1", "h2", "n0"],
+    ),
+    "async defaults and rest": ("return (async (a, b = a, ...c) => [a, b, c])(1, undefined, 3, 4)", [1, 1, [3, 4]]),
+    "async directive": ("async function f() { 'use strict'; return this === undefined }\nreturn f()", True),
+    "async arguments": ("async function f(a) { a = 5; return [...arguments] }\nreturn f(1, 2)", [5, 2]),
+    "async arguments of an arrow": ("function f() { return (async () => arguments[0])(2) }\nreturn f(1)", 1),
+    "async in a block": ("var f = 1; { async function f() {} }\nreturn f", 1),
+    "async hoisted": ("return f(); async function f() { return 1 }", 1),
+    "async recursion by name": ("return (async function f(n) { return n && 1 + await f(n - 1) })(2)", 2),
+    "async as a variable": ("let async = 1\nasync\nfunction f() { return 2 }\nreturn [f() + async]", [3]),
+    "async as a field": (
+        "class A { async\nf() { return 1 } }\nreturn [Object.keys(new A()), new A().f() + 1]",
+        [["async"], 2],
+    ),
+    "async after a field": ("class A { n = 1\nasync ['f']() { return this.n } }\nnew A().f()", 1),
+    "async as a getter": ("({ get async() { return 1 } }).async", 1),
+    "async in a field": ("class A { n = 1; f = async () => this.n; static async #g() {} }\nnew A().f()", 1),
+    "labels": ("let n = 0; a: for (const [x] of [[1], [2]]) { try { continue a } finally { n += x } }\nn", 3),
+    "directive before a declaration": ("'use strict'\nconst [a] = [1]\nreturn (function () { return !this })()", True),
+    "thrown sequence": ("try { throw 1, 2 } catch (e) { return e }", 2),
     "nested async arrows": ("const add = async a => async b => a + b; return (await add(1))(2)", 3),
     "try and finally": (
         "let s = ''; try { try { throw 'a' } finally { s += 'b' } } catch (e) { s += e } return s",
@@ -141,8 +165,7 @@ ERRORS = {
     "thrown null": ("throw null", "script_error", None, "null"),
     "thrown proxy": ("const p = Proxy.revocable({}, {}); p.revoke(); throw p.proxy", "script_error", None, ""),
     "long message": ("throw new Error('\\0\\ud800'.repeat(1e5))", "script_error", 1, "\0\ufffd"),
-    "stack overflow that logs": ("const f = () => { console.log(); f() };\nf()", "script_error", 1, "stack"),
-    "stack overflow": ("const f = () => f() + 1;\nf()", "script_error", 1, "stack"),
+    "bare rejection": ("\nPromise.reject(new Error('no'));\nreturn 1", "script_error", 2, "no"),
     "never settles": ("await new Promise(() => {})", "script_error", None, "never settle"),
     "value never settles": ("return [new Promise(() => {})]", "script_error", None, "never settle"),
     "forged code": ("throw Object.assign(new Error('out of memory'), { code: 'denied' })", "script_error", 1, "out of"),
@@ -155,6 +178,48 @@ def test_failure_names_its_cause_and_line(run, script, code, line, words):
     assert (failed.code, failed.line, failed.call, failed.reusable) == (code, line, None, True)
     assert words in failed.message
     assert run("return 1").value == 1
+
+
+# Each fails on the line that ends in a comment.
+MISTAKES = [
+    "null.x //",
+    "return a.b.c //",
+    "const { x } = a.b; //\nreturn x",
+    "const [x] = a.b; //\nreturn x",
+    "const b = 1,\nc = nope; //\nreturn c",
+    "const r = a\n.b\n.c //\n.d;\nreturn r",
+    "return [a]\n.map((x) => x)\n.nope() //\n.join()",
+    "return `x\n${a.b.c /*//*/}\n`",
+    "return {\nx: a.b,\ny: a.b.c, //\nz: a.c }",
+    "const x = a.c;\nconst y = a.b.c; //\nconst z = a.c",
+    "if (a.b.c) { //\nString(a.c) }",
+    "for (const x of a.b) { //\nString(x) }",
+    "return [a].map((x) =>\nx.b.c) //",
+    "await callTool('echo', {\nq: a.b.c }) //",
+    "const b: {\nc: 1 } =\n(a as any).b!.c //",
+    "const b = 1;\nb = 2 //",
+]
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_runtime_error_is_on_its_own_line(run, mistake):
+    script = f"const a = {{}};\r\n{mistake}"
+    assert run(script).failed.line == script.partition("//")[0].count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "const f = () => f() + 1; f()",
+        "const f = () => { console.log(); f() }; f()",
+        "JSON.parse('['.repeat(1e6))",
+    ],
+)
+def test_stack_overflow_fails_only_its_script(run, script):
+    failed = run(script).failed
+    assert failed.code == "script_error"
+    assert "stack" in failed.message
+    assert run("const f = (n) => n && 1 + f(n - 1); f(2000)").value == 2000
 
 
 @pytest.mark.parametrize(

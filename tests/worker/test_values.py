@@ -1,6 +1,7 @@
 """Values cross whole, or are refused by name."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -20,7 +21,7 @@ WHOLE = {
     "-(2n ** 70n)": -(2**70),
     "[new Uint8Array([1, 2]), new BigInt64Array([3n]), new Uint8Array([4]).buffer]": [[1, 2], [3], [4]],
     "[/a/g, new String('s'), JSON.rawJSON('1.5')]": ["/a/g", "s", 1.5],
-    "'\\0\\x1e\\n😀\\ud800'": "\0\x1e\n😀\ud800",
+    "'\\0\\x1e\\n😀\\\\ud800'": "\0\x1e\n😀\\ud800",
     "{ a: undefined, b: [undefined] }": {"b": [None]},
     "new (class { a = 1; toJSON() { return new Set([this.a]) } })()": [1],
     "((shared) => [shared, shared])({})": [{}, {}],
@@ -45,6 +46,8 @@ REFUSED = {
     "{ d: new Date('x') }": ("invalid_arguments", "args.d is an invalid Date"),
     "((a) => (a.b = { a }))({})": ("invalid_arguments", "args.a.b is a circular reference to args"),
     "{ get a() { throw new Error('no') } }": ("invalid_arguments", "Error: no"),
+    "{ a: ['😀'.slice(0, 1)] }": ("invalid_arguments", "args.a[0] holds half of a character"),
+    "{ a: { ['😀'.slice(1)]: 1 } }": ("invalid_arguments", 'The key of args.a["\\ude00"] holds half'),
     NESTED % (MAX_NESTING + 1): ("too_large", "nested"),
     "Array(1e5).fill('x'.repeat(1e6))": ("too_large", "16 MiB"),
     "{ s: '€'.repeat(6e6) }": ("too_large", "16 MiB"),
@@ -112,8 +115,24 @@ def test_any_json_survives_a_round_trip(run):
     @settings(max_examples=150, derandomize=True, deadline=None, database=None)
     @given(json_values)
     def check(value):
-        outcome = run("return callTool('t', await callTool('t'))", lambda _: json.dumps([value]).encode())
-        assert json.loads(outcome.calls[1][1]) == [value]
+        script = "const v = await callTool('t'); await callTool('t', v); return v"
+        outcome = run(script, lambda _: json.dumps([value]).encode())
+        if re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)):
+            assert "toWellFormed()" in outcome.calls[1].message
+        else:
+            assert json.loads(outcome.calls[1][1]) == [value]
         assert outcome.value == [value]
 
     check()
+
+
+def test_invalid_utf8_in_a_result_is_replaced(run):
+    assert run("return callTool('t')", lambda _: b'["a\xff\xed\xa0"]').value == ["a\ufffd\ufffd\ufffd"]
+
+
+@pytest.mark.parametrize(("length", "is_whole"), [(889, True), (890, False)])
+def test_reply_budget_covers_the_value_its_hints_and_the_console(run, length, is_whole):
+    outcome = run(f"console.log('a'.repeat(50)); console.log('b'.repeat(50)); 'x'.repeat({length})", reply_chars=1000)
+    returned = outcome.returned
+    assert len(returned.text + "".join(returned.hints) + "\n".join(outcome.logs)) + 10 <= 1000
+    assert (returned.text == "x" * length, returned.hints == []) == (is_whole, is_whole)

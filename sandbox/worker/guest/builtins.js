@@ -35,6 +35,7 @@
     tagOf: method(Object.prototype.toString),
     indexOf: method(String.prototype.indexOf),
     slice: method(String.prototype.slice),
+    isWellFormed: method(String.prototype.isWellFormed),
     toWellFormed: method(String.prototype.toWellFormed),
     exec: method(RegExp.prototype.exec),
     mapGet: method(Map.prototype.get),

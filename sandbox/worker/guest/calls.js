@@ -12,6 +12,7 @@
   const ARGUMENTS = {
     __proto__: null,
     root: "args",
+    needsWellFormed: true,
     lose(message) {
       throw new Refusal(`${message}, which JSON cannot carry`, false);
     },

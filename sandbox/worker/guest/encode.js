@@ -1,7 +1,7 @@
 // Writes a value as JSON, with none of JSON.stringify's silent losses.
 (guest) => {
   const { LIMIT } = guest;
-  const { getPrototypeOf, isArray, keys, objectPrototype, quote } = guest.builtins;
+  const { getPrototypeOf, isArray, isWellFormed, keys, objectPrototype, quote } = guest.builtins;
 
   class Refusal {
     #brand;
@@ -19,6 +19,7 @@
   //   policy.lose(message): throws, or lets the part become null
   //   policy.awaited(promise): what to write in its place; without this, a promise is lost
   //   policy.drained: a Map that remembers the items of iterators, if the value may be written again
+  //   policy.needsWellFormed: whether to refuse a lone surrogate, which UTF-8 has no form for
   guest.encode = (root, policy) => {
     const ancestors = { __proto__: null };
     const path = { __proto__: null };
@@ -31,9 +32,18 @@
       return "null";
     };
 
+    const { needsWellFormed } = policy;
+    const halfCharacter = (where) =>
+      new Refusal(
+        `${where} holds half of a character (a lone surrogate), as when text is cut in the middle of an emoji. ` +
+          "Call toWellFormed() on the string",
+        false,
+      );
+
     const write = (value, depth) => {
       switch (typeof value) {
         case "string":
+          if (needsWellFormed && !isWellFormed(value)) throw halfCharacter(at(depth));
           return quote(value);
         case "number":
           return value - value === 0 ? `${value}` : lose(`${value}`, depth);
@@ -76,6 +86,7 @@
         const part = value[key];
         if (names && part === undefined) continue;
         path[depth] = key;
+        if (needsWellFormed && names && !isWellFormed(key)) throw halfCharacter(`The key of ${at(depth + 1)}`);
         text += (text ? "," : "") + (names ? `${quote(key)}:` : "") + write(part, depth + 1);
         room = roomBefore - text.length;
         if (room < 0) throw tooLarge();

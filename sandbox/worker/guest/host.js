@@ -31,9 +31,12 @@
   guest.quoteText = (text, maxChars) =>
     quote(toWellFormed(text.length > maxChars ? `${slice(text, 0, maxChars - 1)}…` : text));
 
+  // Set from when the script throws null itself until a catch clause has it.
+  guest.isOwnNullThrown = false;
+
   // Does not return if the exception means that memory ran out. An engine too full to make an error throws null.
   guest.inspect = (thrown) => {
-    if (thrown === null) emit(MAYBE_OUT_OF_MEMORY);
+    if (thrown === null && !guest.isOwnNullThrown) emit(MAYBE_OUT_OF_MEMORY);
     else if (isError(thrown) && getPrototypeOf(thrown) === internalErrorPrototype) emit(OUT_OF_MEMORY);
     return thrown;
   };

@@ -66,6 +66,20 @@
       return watch(apply(combine, this, args));
     });
   }
+  const throwing = (value) => {
+    if (value === null) guest.isOwnNullThrown = true;
+    return value;
+  };
+  const caught = (thrown) => {
+    inspect(thrown);
+    if (thrown === null) guest.isOwnNullThrown = false;
+    return thrown;
+  };
+
+  const { reject } = Promise;
+  define(Promise, "reject", function (reason) {
+    return watch(apply(reject, this, [throwing(reason)]));
+  });
   // This reads `constructor` only to hand the same promise back.
   const { resolve } = Promise;
   define(Promise, "resolve", function (value) {
@@ -76,5 +90,12 @@
   guest.noteRejection = noteRejection;
   guest.forEachUnhandled = (visit) => mapForEach(unhandled, visit);
   // What a prepared script knows as `$sandbox`.
-  guest.hooks = { watch, inspect, enter: (value) => (typeof value === "function" ? value() : value) };
+  guest.hooks = {
+    watch,
+    inspect,
+    throwing,
+    caught,
+    run: (asyncFunction, self, args) => watch(apply(asyncFunction, self, args)),
+    enter: (value) => (typeof value === "function" ? value() : value),
+  };
 };

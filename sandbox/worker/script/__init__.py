@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from sandbox.worker.protocol import Failed
-from sandbox.worker.script import hooks, shape, typescript
+from sandbox.worker.script import hooks, lines, shape, typescript
 from sandbox.worker.script.syntax import Edits, Unsupported, line_of, parse
 
-__all__ = ["Unsupported", "best_syntax_error", "readings"]
+__all__ = ["Unsupported", "best_syntax_error", "exact_line", "readings"]
 
 _OPENING_FENCE = re.compile(
     r"^[ \t\ufeff]*(?P<fence>`{3,}|~{3,})(?:[\w+-]*[ \t]*\r?$|(?:javascript|typescript|js|ts)\b)?", re.MULTILINE
 )
 
 
-def readings(script: str) -> Iterator[str]:
+def readings(script: str, *, mark_every_statement: bool = False) -> Iterator[str]:
     """Yields ways to read the script, best first. The first that the engine compiles is the one to run.
 
     So the engine, not our parser, decides what is valid JavaScript. Raises Unsupported.
@@ -24,9 +24,9 @@ def readings(script: str) -> Iterator[str]:
     source = _unwrap(script).encode()
     root = parse(source)
     if not typescript.has_generic_call(root, source):
-        yield _complete(root, source)
+        yield _complete(root, source, mark_every_statement)
     stripped = typescript.strip(root, source)
-    yield _complete(parse(stripped), stripped)
+    yield _complete(parse(stripped), stripped, mark_every_statement)
     yield source.decode()  # in case our parser misread valid JavaScript
 
 
@@ -44,8 +44,15 @@ def best_syntax_error(script: str, errors: list[Failed]) -> Failed:
     return error
 
 
-def _complete(root: Node, source: bytes) -> str:
+def exact_line(script: str, failed: Failed) -> int | None:
+    if failed.line is None or failed.call is not None or not lines.names_culprit(failed.message):
+        return failed.line
+    return lines.find_culprit(parse(_unwrap(script).encode()), failed.message, failed.line)
+
+
+def _complete(root: Node, source: bytes, mark_every_statement: bool) -> str:
     edits = Edits(source)
+    lines.mark(root, source, edits, every_statement=mark_every_statement)
     shape.give_value(root, edits)
     hooks.install(root, source, edits)
     return edits.apply().decode()

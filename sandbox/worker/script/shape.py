@@ -4,6 +4,7 @@ from collections import Counter
 
 from tree_sitter import Node
 
+from sandbox.worker.script.lines import MARK
 from sandbox.worker.script.syntax import Edits, parse, parts, text_of, walk
 
 _FUNCTIONS = {"arrow_function", "function_expression"}
@@ -98,7 +99,7 @@ def _return_last(statements: list[Node], edits: Edits) -> None:
     """Follows the last statement into its branches, as `eval` does."""
     last = _last_to_run(statements)
     if last is not None and _is_object(last):
-        edits.wrap(last, "return (", ")")
+        edits.wrap(last, f"{MARK} return (", ")")
         return
     pending = [last]
     while pending:
@@ -109,6 +110,7 @@ def _return_last(statements: list[Node], edits: Edits) -> None:
             case "expression_statement":
                 expression = parts(node)[0]
                 may_be_entry = expression.type == "identifier" or _is_function(expression)
+                edits.wrap(node, f"{{ {MARK} ", " }")
                 edits.wrap(expression, "return $sandbox.enter(" if may_be_entry else "return (", ")")
             case "statement_block" | "else_clause":
                 pending.append(_last_to_run(parts(node)))
