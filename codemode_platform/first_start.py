@@ -33,7 +33,8 @@ def set_up_once() -> str:
 
 
 def _create_demo() -> list[str]:
-    tenant = Tenant.objects.get(slug=apply_tenant(read_file(Path(demo.__file__).with_name("tenant.yaml"))).tenant)
+    folder = Path(demo.__file__).parent
+    tenant = Tenant.objects.get(slug=apply_tenant(read_file(folder / "tenant.yaml"), folder).tenant)
     with tenant_scope(tenant.pk):
         key = Key.issue(Policy.objects.get(), name="first key")
     server = {"type": "http", "url": tenant.endpoint, "headers": {"Authorization": f"Bearer {key}"}}

@@ -35,7 +35,7 @@ async def _live(server: HttpServer, bound: socket.socket, on_ready: Callable[[],
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, signals.put_nowait, None)
     try:
-        async with Executor.open() as executor, open_application(executor) as application:
+        async with Executor.open(is_server=True) as executor, open_application(executor) as application:
             await asyncio.gather(_check_sandbox(executor), asyncio.to_thread(lambda: get_resolver().url_patterns))
             gc.freeze()  # spares every later collection a walk through all that was imported
             bound.listen(BACKLOG)

@@ -109,7 +109,7 @@ class Broker:
                 self._sent_writes.add(row.seq)
                 self.writes.append(row)
             result = await connection.call(
-                ToolCall(tool.own_name, tool.input_schema, tool.effect, arguments, self._caller)
+                ToolCall(tool.own_name, tool.input_schema, tool.route, tool.effect, arguments, self._caller)
             )
         self._turns.charge(tenant_id, len(result) * BYTE_COST_S)
         if is_too_deep(result):

@@ -42,8 +42,8 @@ Work = Callable[[Snapshot, PolicySpec, Broker, list[str]], Awaitable[Ending]]
 
 
 class Executor:
-    def __init__(self) -> None:
-        self.registry = Registry()
+    def __init__(self, is_server: bool) -> None:
+        self.registry = Registry(keeps_sources_synced=is_server)
         self.pools = Pools(settings.CODEMODE_MAX_WORKERS, settings.CODEMODE_WORKER_MEMORY_MB << 20)
         self.turns = Turns()
         self.running = 0
@@ -54,8 +54,8 @@ class Executor:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls) -> AsyncIterator[Self]:
-        executor = cls()
+    async def open(cls, *, is_server: bool = False) -> AsyncIterator[Self]:
+        executor = cls(is_server)
         await executor._lease.start()
         try:
             yield executor

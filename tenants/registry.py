@@ -5,6 +5,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from django.db import DatabaseError, connection
 
@@ -12,9 +13,12 @@ from tenants.callers import Caller
 from tenants.catalog.view import CatalogView
 from tenants.database import in_thread
 from tenants.encryption import DecryptionError
-from tenants.models import Key, Tenant
+from tenants.models import Key, Source, Tenant
+from tenants.resync import Resyncer
+from tenants.scoping import tenant_scope
 from tenants.snapshot import Snapshot
 from tenants.sources.base import CallError
+from tenants.sources.config import SourceSpec
 from tenants.sources.connection import Connection
 from tenants.tasks import spawn
 
@@ -24,21 +28,35 @@ FORGET_AFTER_S = 600
 
 
 class ActiveTenant:
-    def __init__(self, slug: str, snapshot: Snapshot) -> None:
+    def __init__(self, slug: str, snapshot: Snapshot, resyncer: Resyncer | None) -> None:
         self.slug = slug
+        self._resyncer = resyncer
         self.snapshot = snapshot
         self.latest_revision: uuid.UUID | None = snapshot.revision
         self.checked_at = self.used_at = time.monotonic()
         self.changed = asyncio.Event()  # set and replaced at each new snapshot
         self._connections: dict[str, Connection] = {}
+        self._watch_sources()
 
     def connection(self, source: str) -> Connection:
         if source not in self._connections:
             spec = self.snapshot.catalog.sources[source]
             if isinstance(spec, DecryptionError):
                 raise CallError("upstream_unavailable", f"Source {source} is unavailable: {spec}.")
-            self._connections[source] = Connection(spec)
+            connection = self._connections[source] = Connection(spec, partial(_report_health, spec))
+            if self._resyncer:
+                connection.watch(partial(self._resyncer.request, spec.tenant_id, source))
         return self._connections[source]
+
+    def open_connection(self, spec: SourceSpec) -> Connection | None:
+        found = self._connections.get(spec.name)
+        return found if found and found.spec == spec else None
+
+    def _watch_sources(self) -> None:
+        """A server connects ahead of the first call, to hear of changed tools."""
+        for name, spec in self.snapshot.catalog.sources.items():
+            if self._resyncer and isinstance(spec, SourceSpec):
+                self.connection(name)
 
     def replace(self, snapshot: Snapshot | None) -> None:
         """Take a new snapshot, or None when the tenant is gone."""
@@ -48,6 +66,7 @@ class ActiveTenant:
                 self._connections.pop(name).retire()
         if snapshot:
             self.snapshot, self.latest_revision = snapshot, snapshot.revision
+            self._watch_sources()
         self.changed.set()
         self.changed = asyncio.Event()
 
@@ -58,7 +77,8 @@ class ActiveTenant:
 class Registry:
     """Its methods raise DatabaseError rather than answer from a stale snapshot."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_sources_synced: bool) -> None:
+        self._resyncer = Resyncer(self._open_connection) if keeps_sources_synced else None
         self._tenants: dict[str, ActiveTenant] = {}
         self._loads: dict[str, asyncio.Task[None]] = {}
         self._poll_thread = ThreadPoolExecutor(1, thread_name_prefix="revisions")
@@ -93,8 +113,14 @@ class Registry:
 
     async def close(self) -> None:
         self._poller.cancel()
+        if self._resyncer:
+            await self._resyncer.close()
         await asyncio.gather(*(tenant.close() for tenant in self._tenants.values()))
         self._poll_thread.shutdown(wait=False)
+
+    def _open_connection(self, spec: SourceSpec) -> Connection | None:
+        tenants = (tenant for tenant in self._tenants.values() if tenant.snapshot.tenant_id == spec.tenant_id)
+        return next((tenant.open_connection(spec) for tenant in tenants), None)
 
     def _reload(self, slug: str) -> asyncio.Task[None]:
         if slug not in self._loads:
@@ -110,7 +136,7 @@ class Registry:
         if tenant:
             tenant.replace(snapshot)
         if snapshot:
-            self._tenants.setdefault(slug, tenant or ActiveTenant(slug, snapshot)).checked_at = began
+            self._tenants.setdefault(slug, tenant or ActiveTenant(slug, snapshot, self._resyncer)).checked_at = began
         else:
             self._tenants.pop(slug, None)
 
@@ -138,6 +164,14 @@ class Registry:
             if self._tenants:
                 with suppress(DatabaseError):  # requests will meet the same error, and report it
                     await self._poll()
+
+
+def _report_health(spec: SourceSpec, problem: str) -> None:
+    def store() -> None:
+        with tenant_scope(spec.tenant_id), suppress(DatabaseError):
+            Source.objects.filter(name=spec.name).exclude(problem=problem).update(problem=problem)
+
+    spawn(in_thread(store)())
 
 
 def _read_revisions() -> dict[str, uuid.UUID]:

@@ -2,21 +2,24 @@
 
 import asyncio
 import hashlib
+import random
 import re
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import msgspec
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
-from tenants.models import Source, Tenant, Tool
-from tenants.sources.base import MAX_TOOLS, CallError, ToolListing
+from tenants.models import Source, SourceData, Tenant, Tool
+from tenants.sources.base import MAX_TOOLS, CallError, Listing, ToolListing, unavailable
 from tenants.sources.config import SourceSpec
 from tenants.sources.connection import Connection
 
 LIST_TIMEOUT_S = 60
 MAX_OWN_NAME_CHARS = 128
+RETRY_AFTER = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -24,29 +27,36 @@ class ToolChanges:
     added: list[str]
     changed: list[str]
     removed: list[str]
+    warnings: list[str]
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed)
 
 
-async def fetch_tools(spec: SourceSpec) -> list[ToolListing] | CallError:
-    connection = Connection(spec)
+async def fetch_tools(connection: Connection, document: bytes | None) -> Listing | CallError:
     try:
         async with asyncio.timeout(LIST_TIMEOUT_S):
-            return await connection.list_tools()
+            return await connection.list_tools(document)
     except TimeoutError:
-        return CallError("upstream_unavailable", f"Source {spec.name} did not list its tools in {LIST_TIMEOUT_S} s.")
+        return unavailable(connection.spec.name, f"it did not list its tools in {LIST_TIMEOUT_S} s")
     except CallError as error:
         return error
+
+
+async def fetch_tools_once(spec: SourceSpec, document: bytes | None) -> Listing | CallError:
+    """Over a connection of its own."""
+    connection = Connection(spec)
+    try:
+        return await fetch_tools(connection, document)
     finally:
         await connection.close()
 
 
-def store_tools(source: Source, listings: list[ToolListing]) -> ToolChanges:
-    """Make the source's tools match its whole listing. Call this in a transaction."""
-    stored = {tool.name: tool for tool in Tool.objects.filter(source=source)}
+def store_tools(source: Source, listing: Listing) -> ToolChanges:
+    """Make the source's tools match its listing. Call this in a transaction."""
+    stored = {tool.name: tool for tool in Tool.objects.filter(source=source).only("name", "enabled", *Tool.SYNCED)}
     added, changed = [], []
-    for tool in _rows(source, listings):
+    for tool in _rows(source, listing.tools):
         before = stored.pop(tool.name, None)
         if before is None:
             added.append(tool)
@@ -56,15 +66,42 @@ def store_tools(source: Source, listings: list[ToolListing]) -> ToolChanges:
         added + changed, update_conflicts=True, unique_fields=["tenant", "name"], update_fields=Tool.SYNCED
     )
     # A disabled tool's row stays, or an upstream could enable it by dropping it for one sync.
-    removed = [tool for tool in stored.values() if tool.enabled]
+    removed = [] if listing.is_partial else [tool for tool in stored.values() if tool.enabled]
     Tool.objects.filter(pk__in=[tool.pk for tool in removed]).delete()
     if Tool.objects.filter(tenant=source.tenant_id).count() > MAX_TOOLS:
         raise ValidationError(f"Source {source.name} would take the tenant past {MAX_TOOLS:,} tools.")
-    Source.objects.filter(pk=source.pk).update(synced_at=timezone.now())
-    changes = ToolChanges(*([tool.name for tool in tools] for tools in (added, changed, removed)))
-    if changes:
+    warnings = [f"Source {source.name}: {warning.rstrip('.')}." for warning in listing.warnings]
+    changes = ToolChanges(_names(added), _names(changed), _names(removed), warnings)
+    if _store_definitions(source, listing) or changes:
         Tenant.announce_change(source.tenant_id, catalog=True)
+    now = timezone.now()
+    Source.objects.filter(pk=source.pk).update(synced_at=now, sync_due_at=next_sync(source), problem="")
     return changes
+
+
+def store_failure(source: Source, problem: str) -> None:
+    """The source keeps the tools that it had."""
+    due_at = timezone.now() + RETRY_AFTER if source.sync_interval_minutes else None
+    Source.objects.filter(pk=source.pk).update(problem=problem, sync_due_at=due_at)
+
+
+def next_sync(source: Source) -> datetime | None:
+    if not source.sync_interval_minutes:
+        return None
+    # Sources that were applied together drift apart.
+    return timezone.now() + timedelta(minutes=source.sync_interval_minutes * random.uniform(0.9, 1))
+
+
+def _names(tools: list[Tool]) -> list[str]:
+    return [tool.name for tool in tools]
+
+
+def _store_definitions(source: Source, listing: Listing) -> bool:
+    definitions = msgspec.json.encode(listing.definitions).decode() if listing.definitions else ""
+    data, _ = SourceData.objects.defer("document").get_or_create(tenant_id=source.tenant_id, source=source)
+    return data.definitions != definitions and bool(
+        SourceData.objects.filter(pk=data.pk).update(definitions=definitions)
+    )
 
 
 def _rows(source: Source, listings: list[ToolListing]) -> list[Tool]:
@@ -86,6 +123,7 @@ def _rows(source: Source, listings: list[ToolListing]) -> list[Tool]:
                 input_schema=msgspec.json.encode(listing.input_schema).decode(),
                 output_schema=msgspec.json.encode(listing.output_schema).decode() if listing.output_schema else "",
                 declared_effect=listing.declared_effect,
+                route=msgspec.json.encode(listing.route).decode() if listing.route else "",
             )
         )
     return rows

@@ -1,6 +1,7 @@
 """What the `codemode` commands share."""
 
 import fcntl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -46,6 +47,13 @@ def _migrate() -> None:
     migrations = MigrationExecutor(connection)
     if migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+def wait_for_servers() -> None:
+    """So that running servers have seen a change by the time that the command returns."""
+    from tenants.registry import POLL_INTERVAL_S  # slow to import, and `key` has no use for it
+
+    time.sleep(POLL_INTERVAL_S * 1.5)
 
 
 def find_tenant(slug: str) -> Tenant:

@@ -1,12 +1,15 @@
 """A tenant's enabled tools, as of one revision."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Self
 
+from django.db.models import QuerySet
+
+from tenants.catalog.definitions import SharedDefinitions
 from tenants.catalog.tool import CatalogTool
 from tenants.encryption import DecryptionError
-from tenants.models import Source, Tenant, Tool
+from tenants.models import Source, SourceData, Tenant, Tool
 from tenants.sources.config import SourceSpec
 from tenants.tasks import spawn
 
@@ -26,14 +29,7 @@ class Catalog:
         specs: dict[str, SourceSpec | DecryptionError] = {}
         for source in tenant.source_set.filter(enabled=True):
             specs[source.name] = _spec(source)
-            rows = Tool.objects.filter(source=source, enabled=True).values_list(
-                "name", "own_name", "description", "declared_effect", "input_schema", "output_schema"
-            )
-            for name, own_name, description, declared, input_json, output_json in rows:
-                effect, assumed = source.effect_of(own_name, declared)
-                tools[name] = CatalogTool(
-                    name, source.name, own_name, description, effect, assumed, input_json, output_json
-                )
+            tools.update((tool.name, tool) for tool in read_tools(source, Tool.objects.filter(enabled=True)))
         return cls(tools, specs)
 
     async def index(self) -> "SearchIndex":
@@ -46,6 +42,20 @@ class Catalog:
         from tenants.catalog.search import SearchIndex  # slow to import, and most commands never search
 
         return SearchIndex(list(self.tools.values()))
+
+
+def read_tools(source: Source, rows: QuerySet[Tool]) -> Iterator[CatalogTool]:
+    """Those of `rows` that belong to the source."""
+    shared = SharedDefinitions(
+        SourceData.objects.filter(source=source).values_list("definitions", flat=True).first() or ""
+    )
+    columns = ("name", "own_name", "description", "declared_effect", "input_schema", "output_schema", "route")
+    for name, own_name, description, declared, *texts in rows.filter(source=source).values_list(*columns):
+        effect, assumed = source.effect_of(own_name, declared)
+        input_json, output_json, route_json = texts
+        yield CatalogTool(
+            name, source.name, own_name, description, effect, assumed, input_json, output_json, route_json, shared
+        )
 
 
 def _spec(source: Source) -> SourceSpec | DecryptionError:

@@ -7,6 +7,7 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 
+from tenants.catalog.definitions import SharedDefinitions
 from tenants.effects import Effect
 
 MAX_SUMMARY_CHARS = 160
@@ -25,14 +26,20 @@ class CatalogTool:
     effect_is_assumed: bool
     input_json: str
     output_json: str
+    route_json: str
+    definitions: SharedDefinitions
 
     @cached_property
     def input_schema(self) -> dict[str, Any]:
-        return msgspec.json.decode(self.input_json, type=dict[str, Any])
+        return self.definitions.complete(self.input_json)
+
+    @cached_property
+    def route(self) -> Any:
+        return msgspec.json.decode(self.route_json) if self.route_json else None
 
     @cached_property
     def output_schema(self) -> dict[str, Any] | None:
-        return msgspec.json.decode(self.output_json, type=dict[str, Any]) if self.output_json else None
+        return self.definitions.complete(self.output_json) if self.output_json else None
 
     @cached_property
     def summary(self) -> str:

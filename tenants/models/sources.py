@@ -1,3 +1,4 @@
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +12,11 @@ from tenants.effects import Effect, resolve_effect
 from tenants.encryption import DecryptionError, decrypt, encrypt
 from tenants.models.tenant import TenantOwned
 from tenants.sources.config import KINDS, Credentials, SourceConfig, SourceSpec, expand
-from tenants.validation import shaped, validate_effects
+from tenants.validation import between, shaped, validate_effects
 
 
 class Source(TenantOwned):
-    SETTINGS = ("name", "kind", "unannotated", "effects")
+    SETTINGS = ("name", "kind", "unannotated", "effects", "sync_interval_minutes")
 
     name = models.CharField(
         max_length=40,
@@ -40,6 +41,11 @@ class Source(TenantOwned):
         default=dict, blank=True, validators=[validate_effects], help_text="Overrides what tools declare."
     )
     enabled = models.BooleanField(default=True)
+    sync_interval_minutes = models.PositiveIntegerField(
+        default=60, validators=between(0, 100_000), help_text="How often its tools are read again. 0 means never."
+    )
+    sync_due_at = models.DateTimeField(null=True, editable=False, db_index=True)
+    problem = models.TextField(blank=True, editable=False, help_text="Why its latest sync or call failed, if it did.")
     synced_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
@@ -95,14 +101,33 @@ class Source(TenantOwned):
             egress_allow=(*settings.CODEMODE_EGRESS_ALLOW, *self.tenant.egress_allow),
         )
 
+    def document(self) -> bytes | None:
+        packed = SourceData.objects.filter(source=self.pk).values_list("document", flat=True).first()
+        return zlib.decompress(packed) if packed else None
+
+    def store_document(self, document: bytes | None) -> None:
+        packed = zlib.compress(document) if document else b""
+        SourceData.objects.update_or_create(tenant_id=self.tenant_id, source=self, defaults={"document": packed})
+
     def effect_of(self, name: str, declared: str) -> tuple[Effect, bool]:
         return resolve_effect(name, declared, self.effects, self.unannotated)
+
+
+class SourceData(TenantOwned):
+    """A source's bulky parts, apart from the row that every page lists."""
+
+    source = models.OneToOneField(Source, on_delete=models.CASCADE, primary_key=True, related_name="data")
+    document = models.BinaryField(default=b"", help_text="The file that describes its tools, compressed.")
+    definitions = models.TextField(blank=True, help_text="JSON: the types that its tools' schemas share.")
+
+    def __str__(self) -> str:
+        return str(self.source)
 
 
 class Tool(TenantOwned):
     """What a source said of one tool at its last sync, and what an admin made of it."""
 
-    SYNCED = ("own_name", "description", "input_schema", "output_schema", "declared_effect")
+    SYNCED = ("own_name", "description", "input_schema", "output_schema", "declared_effect", "route")
 
     source = models.ForeignKey(Source, on_delete=models.CASCADE, related_name="tools")
     name = models.CharField(max_length=200, help_text="As scripts call it.")
@@ -111,6 +136,10 @@ class Tool(TenantOwned):
     # JSON text. A JSON column may reorder keys, and the order of parameters carries meaning for a reader.
     input_schema = models.TextField()
     output_schema = models.TextField(blank=True)
+    route = models.TextField(blank=True, help_text="JSON: what the source's connector needs to call it.")
+    observed_schema = models.TextField(blank=True, help_text="JSON: the shape of its results, if it declares none.")
+    embedding = models.BinaryField(default=b"")
+    embedding_key = models.CharField(max_length=64, blank=True, help_text="Identifies the model and the text embedded.")
     declared_effect = models.CharField(max_length=12, blank=True)
     enabled = models.BooleanField(default=True)
 

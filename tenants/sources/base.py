@@ -1,39 +1,51 @@
 """The one interface behind which every kind of source works: list tools, call a tool."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
+
+import msgspec
 
 from tenants.callers import Caller
 from tenants.effects import Effect
 from tenants.sources.config import SourceSpec
 
 MAX_TOOLS = 20_000  # in a tenant
+MAX_DOCUMENT_BYTES = 32 * 2**20
 MAX_RESULT_BYTES = 16 * 2**20
 
 CallCode = Literal["unknown_tool", "invalid_arguments", "denied", "tool_error", "upstream_unavailable", "too_large"]
 
 
 class CallError(Exception):
-    """A call's failure, as a script can catch it. `in_doubt` means that the tool may have run all the same."""
+    """A call's failure, as a script can catch it.
 
-    def __init__(self, code: CallCode, message: str, *, in_doubt: bool = False) -> None:
+    `in_doubt` means that the tool may have run all the same. `retry_after_s` is set if the failure may pass: to what
+    the source asked for, or else to 0.
+    """
+
+    def __init__(
+        self, code: CallCode, message: str, *, in_doubt: bool = False, retry_after_s: float | None = None
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
         self.in_doubt = in_doubt
+        self.retry_after_s = retry_after_s
+
+
+def unavailable(source: str, reason: str, *, in_doubt: bool = False, retry_after_s: float | None = None) -> CallError:
+    message = f"Source {source} is unavailable: {reason}."
+    return CallError("upstream_unavailable", message, in_doubt=in_doubt, retry_after_s=retry_after_s)
 
 
 def result_too_large() -> CallError:
-    return CallError(
-        "too_large",
-        f"The tool ran, but its result is over {MAX_RESULT_BYTES >> 20} MiB. Filter it, or take it in pages.",
-        in_doubt=True,
-    )
+    message = f"The tool ran, but its result is over {MAX_RESULT_BYTES >> 20} MiB. Filter it, or take it in pages."
+    return CallError("too_large", message, in_doubt=True)
 
 
-@dataclass(frozen=True)
-class ToolListing:
+class ToolListing(msgspec.Struct, frozen=True):
     """A tool as its source describes it."""
 
     own_name: str
@@ -41,12 +53,22 @@ class ToolListing:
     input_schema: dict[str, Any]
     output_schema: dict[str, Any] | None = None
     declared_effect: str = ""
+    route: Any = None  # whatever the connector needs to call it, as JSON data
+
+
+class Listing(msgspec.Struct, frozen=True):
+    tools: list[ToolListing]
+    # Types that many tools share. Any schema can refer to one as "#/$defs/NAME", without holding it.
+    definitions: dict[str, Any] = {}
+    warnings: list[str] = []
+    is_partial: bool = False  # so no tool may be dropped for being missing
 
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
     own_name: str
     input_schema: dict[str, Any]
+    route: Any
     effect: Effect
     arguments: dict[str, Any]
     caller: Caller
@@ -59,12 +81,16 @@ class Connector(ABC):
         self.spec = spec
 
     @abstractmethod
-    async def list_tools(self) -> list[ToolListing]:
-        """Every tool, or an error: never a part of them."""
+    async def list_tools(self, document: bytes | None) -> Listing:
+        """`document` is the source's stored file, if it has one."""
 
     @abstractmethod
     async def call(self, call: ToolCall) -> bytes:
         """The value that `callTool` resolves to, as JSON."""
+
+    async def watch(self, on_change: Callable[[], None]) -> bool:
+        """Report changes to the list of tools until the connection ends. Returns whether to watch again."""
+        return False
 
     @abstractmethod
     async def close(self) -> None: ...

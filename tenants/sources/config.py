@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
@@ -36,6 +36,8 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     """The part of a source that is encrypted, and never shown again."""
 
     headers: dict[str, str] = {}
+    env: dict[str, str] = {}
+    auth: dict[str, str] = {}  # by the name of an OpenAPI security scheme
     variables: dict[str, str] = {}  # the value of each ${VARIABLE} in the source's settings and in the fields above
 
     def updated(self, given: Mapping[str, Any]) -> "Credentials":
@@ -58,12 +60,18 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         return msgspec.convert(filled, Credentials)
 
     def named_values(self) -> dict[str, str]:
-        return {**self.variables, **self.headers}
+        return self.variables | self.headers | self.env | {f"auth {name}": value for name, value in self.auth.items()}
 
 
 class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     connector: ClassVar[str]
     credential_fields: ClassVar[tuple[str, ...]] = ()
+    touches_host: ClassVar[bool] = False  # so only the operator may configure it
+
+    @property
+    def document_path(self) -> str | None:
+        """A file that `apply` reads and stores with the source, since no server need have it."""
+        return None
 
     @property
     def origin(self) -> str:
@@ -76,6 +84,7 @@ class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class PythonConfig(SourceConfig, frozen=True):
     connector = "tenants.sources.python.PythonConnector"
+    touches_host = True
 
     toolset: str
 
@@ -99,7 +108,26 @@ class McpConfig(SourceConfig, frozen=True):
         check_headers(credentials.headers)
 
 
-KINDS: dict[str, type[SourceConfig]] = {"python": PythonConfig, "mcp": McpConfig}
+class StdioConfig(SourceConfig, frozen=True):
+    connector = "tenants.sources.mcp.connector.StdioConnector"
+    credential_fields = ("env",)
+    touches_host = True
+
+    command: Annotated[list[str], msgspec.Meta(min_length=1)]
+    cwd: str | None = None
+
+    @property
+    def origin(self) -> str:
+        return self.command[0]
+
+    def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
+        if "\0" in "".join([*self.command, *credentials.env.values()]) or not self.command[0]:
+            raise ValidationError("command: Give the program, then each of its arguments.")
+        if not all(re.fullmatch(r"[^=\0]+", name) for name in credentials.env):
+            raise ValidationError("env: A variable's name cannot be empty or hold =.")
+
+
+KINDS: dict[str, type[SourceConfig]] = {"python": PythonConfig, "mcp": McpConfig, "stdio": StdioConfig}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import errno
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 from urllib.parse import urljoin, urlsplit
 
@@ -12,7 +14,7 @@ import aiohttp
 from yarl import URL
 
 from tenants.allowlist import Allowlist
-from tenants.sources.base import CallError, result_too_large
+from tenants.sources.base import result_too_large, unavailable
 from tenants.sources.config import origin_of
 
 CONNECT_TIMEOUT_S = 5
@@ -58,27 +60,33 @@ class GuardedClient:
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A network failure, also while the response is read, becomes a CallError."""
+        if self._session.closed:
+            raise unavailable(self._source, "its connection was closed")
         with self._network_errors():
             for _ in range(MAX_REDIRECTS + 1):
                 if origin_of(url) != self._origin:
-                    raise self.unavailable(f"it points to {origin_of(url)}, which is not its own origin")
+                    raise unavailable(self._source, f"it points to {origin_of(url)}, which is not its own origin")
                 sent = self._session.request(method, URL(url), headers=headers, data=body, allow_redirects=False)
                 async with sent as response:
                     if response.status not in (307, 308) or "Location" not in response.headers:
                         yield response
                         return
                     url = urljoin(url, response.headers["Location"])
-        raise self.unavailable("it redirects in a loop")
+        raise unavailable(self._source, "it redirects in a loop")
 
-    async def chunks(self, response: aiohttp.ClientResponse, max_bytes: int) -> AsyncGenerator[bytes, None]:
-        """The body as it arrives. Only a few large ones are read at once: the rest wait in the network, not here."""
+    async def chunks(self, response: aiohttp.ClientResponse, max_bytes: int | None) -> AsyncGenerator[bytes, None]:
+        """The body as it arrives. Only a few large ones are read at once: the rest wait in the network, not here.
+
+        `max_bytes` is None for a lasting stream, whose reader bounds each message.
+        """
         size = 0
         async with AsyncExitStack() as slot:
             async for chunk in response.content.iter_any():
-                if size <= LARGE_BODY_BYTES < size + len(chunk):
-                    await slot.enter_async_context(self._large_bodies)
-                if (size := size + len(chunk)) > max_bytes:
-                    raise result_too_large()
+                if max_bytes is not None:
+                    if size <= LARGE_BODY_BYTES < size + len(chunk):
+                        await slot.enter_async_context(self._large_bodies)
+                    if (size := size + len(chunk)) > max_bytes:
+                        raise result_too_large()
                 yield chunk
 
     async def read(self, response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
@@ -86,20 +94,35 @@ class GuardedClient:
             return response.content.read_nowait()
         return b"".join([chunk async for chunk in self.chunks(response, max_bytes)])
 
-    def unavailable(self, reason: str, *, in_doubt: bool = False) -> CallError:
-        return CallError("upstream_unavailable", f"Source {self._source} is unavailable: {reason}.", in_doubt=in_doubt)
-
     @contextmanager
     def _network_errors(self) -> Iterator[None]:
         try:
             yield
         except aiohttp.ClientConnectorError as error:
+            is_lasting = isinstance(error, aiohttp.ClientSSLError) or error.os_error.errno == errno.EACCES
+            retry = None if is_lasting else 0
             reason = getattr(error, "certificate_error", None) or error.os_error.strerror or error.os_error
-            raise self.unavailable(f"cannot connect to {self._host}: {reason}") from None
+            raise unavailable(self._source, f"cannot connect to {self._host}: {reason}", retry_after_s=retry) from None
         except aiohttp.ConnectionTimeoutError:
-            raise self.unavailable(f"{self._host} accepted no connection in {CONNECT_TIMEOUT_S} s") from None
+            raise unavailable(self._source, f"{self._host} accepted no connection in {CONNECT_TIMEOUT_S} s") from None
         except aiohttp.ClientError as error:
-            raise self.unavailable(f"the connection broke ({type(error).__name__})", in_doubt=True) from None
+            raise unavailable(
+                self._source, f"the connection broke ({type(error).__name__})", in_doubt=True, retry_after_s=0
+            ) from None
 
     async def close(self) -> None:
         await self._session.close()
+
+
+def retry_after_s(response: aiohttp.ClientResponse) -> float | None:
+    """For CallError: None unless the status is of a failure that may pass."""
+    if response.status not in (408, 429, 502, 503, 504):
+        return None
+    asked = response.headers.get("Retry-After", "").strip()
+    try:
+        seconds = (
+            int(asked) if asked.isdecimal() else (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
+        )
+    except (ValueError, TypeError):
+        return 0
+    return min(max(0, seconds), 10**9)

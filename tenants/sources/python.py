@@ -13,7 +13,7 @@ import msgspec
 
 from tenants.database import in_thread
 from tenants.scoping import tenant_scope
-from tenants.sources.base import CallError, Connector, ToolCall, ToolListing
+from tenants.sources.base import CallError, Connector, Listing, ToolCall, ToolListing
 from tenants.sources.config import PythonConfig, SourceSpec
 from tenants.toolset import PythonTool, ToolError, Toolset
 from tenants.validation import suggestion
@@ -32,8 +32,8 @@ class PythonConnector(Connector):
         # Each source has threads of its own, so that slow tools hold up nothing else.
         self._threads = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix=f"tools-{spec.name}")
 
-    async def list_tools(self) -> list[ToolListing]:
-        return [_listing(name, tool) for name, tool in (await self._load()).items()]
+    async def list_tools(self, document: bytes | None) -> Listing:
+        return Listing([_listing(name, tool) for name, tool in (await self._load()).items()])
 
     async def call(self, call: ToolCall) -> bytes:
         tool = (self._tools or await self._load()).get(call.own_name)

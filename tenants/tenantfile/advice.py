@@ -20,6 +20,9 @@ def some_of(names: Sequence[str]) -> str:
 
 
 def advise(catalog: Catalog, policies: Sequence[PolicySpec]) -> Iterator[str]:
+    if unusable := [name for name, tool in catalog.tools.items() if tool.schema_problem]:
+        problem = catalog.tools[unusable[0]].schema_problem
+        yield f"The schemas of {some_of(unusable)} are unusable ({problem}), so only their source checks arguments."
     for policy in policies:
         yield from _hidden_tools(catalog, policy)
         for index, rule in enumerate(policy.rules):

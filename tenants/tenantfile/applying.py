@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -13,13 +14,17 @@ from django.db.models import Model, RestrictedError
 from tenants.catalog.catalog import Catalog
 from tenants.models import Policy, Source, Tenant
 from tenants.scoping import every_tenant
-from tenants.sources.base import CallError, ToolListing
+from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
 from tenants.sources.config import SourceSpec
-from tenants.sync import ToolChanges, fetch_tools, store_tools
+from tenants.sync import ToolChanges, fetch_tools_once, store_failure, store_tools
 from tenants.tenantfile.advice import advise, advise_on_effects, some_of
-from tenants.tenantfile.draft import Draft, draft_tenant
+from tenants.tenantfile.desktop import desktop_sources, is_desktop_config
+from tenants.tenantfile.draft import Draft, draft_sources, draft_tenant
 
 _CONNECTION = ("kind", "config", "encrypted_credentials")
+
+Documents = dict[str, bytes | None]  # by the source's name
+Listings = dict[str, Listing | CallError]
 
 
 @dataclass
@@ -29,58 +34,101 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-def apply_tenant(data: Any, *, dry_run: bool = False) -> Report:
-    """Raises ValidationError, having changed nothing."""
+def apply_tenant(data: Any, folder: Path, *, tenant: str | None = None, dry_run: bool = False) -> Report:
+    """`folder` is what the file's own paths start from. Raises ValidationError, having changed nothing."""
     with every_tenant():  # only the operator applies files, and the tenant may not exist yet
-        draft = draft_tenant(data)
+        draft = _draft(data, tenant)
         report = Report(draft.tenant.slug)
         # Sources are asked first, so that no lock is held while they answer.
-        listings = _fetch_listings(draft, report)
+        documents = {source.name: _document(source, folder, draft, report) for source in draft.sources}
+        listings = _fetch_listings(draft, documents, report)
         with transaction.atomic():
-            _save(draft_tenant(data), listings, report)  # drafted again, to keep what an admin changed meanwhile
+            _save(_draft(data, tenant), documents, listings, report)  # again, to keep what an admin changed meanwhile
             transaction.set_rollback(dry_run)
         return report
 
 
-def _fetch_listings(draft: Draft, report: Report) -> dict[str, list[ToolListing]]:
+def _draft(data: Any, tenant: str | None) -> Draft:
+    if not is_desktop_config(data):
+        return draft_tenant(data | {"tenant": tenant} if tenant and isinstance(data, dict) else data)
+    if tenant is None:
+        raise ValidationError("This is a client's list of MCP servers. Name the tenant to add them to with --tenant.")
+    return draft_sources(tenant, desktop_sources(data))
+
+
+def _document(source: Source, folder: Path, draft: Draft, report: Report) -> bytes | None:
+    path = source.spec().config.document_path
+    if path is None:
+        return None
+    try:
+        with (folder / path).open("rb") as file:
+            document = file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        # An exported file names a path that was meant from another folder, or a document that was uploaded.
+        if _differences(source, ("kind", "config")) == [] and (stored := source.document()):
+            report.warnings.append(f"Source {source.name}: {path} cannot be read, so its stored copy is used.")
+            return stored
+        raise ValidationError(f"{draft.places[source.name]}: Cannot read {path}: {error.strerror}.") from None
+    if len(document) > MAX_DOCUMENT_BYTES:
+        raise ValidationError(f"{draft.places[source.name]}: {path} is over {MAX_DOCUMENT_BYTES >> 20} MiB.")
+    return document
+
+
+def _fetch_listings(draft: Draft, documents: Documents, report: Report) -> Listings:
     sources = [source for source in draft.sources if source.enabled]
-    answers = asyncio.run(_fetch_all([source.spec() for source in sources]))
-    listings, problems = {}, []
+    answers = asyncio.run(_fetch_all([(source.spec(), documents[source.name]) for source in sources]))
+    problems = []
     for source, answer in zip(sources, answers, strict=True):
         if not isinstance(answer, CallError):
-            listings[source.name] = answer
-        elif _differences(source, _CONNECTION) == []:
+            continue
+        if _differences(source, _CONNECTION) == [] and documents[source.name] == source.document():
             report.warnings.append(f"{answer.message} It keeps the tools that it had.")
         else:
-            problems.append(f"sources[{draft.sources.index(source)}]: {answer.message}")
+            problems.append(f"{draft.places[source.name]}: {answer.message}")
     if problems:
         raise ValidationError(problems)
-    return listings
+    return {source.name: answer for source, answer in zip(sources, answers, strict=True)}
 
 
-async def _fetch_all(specs: list[SourceSpec]) -> list[list[ToolListing] | CallError]:
-    return await asyncio.gather(*map(fetch_tools, specs))
+async def _fetch_all(sources: list[tuple[SourceSpec, bytes | None]]) -> list[Listing | CallError]:
+    return await asyncio.gather(*(fetch_tools_once(*source) for source in sources))
 
 
-def _save(draft: Draft, listings: dict[str, list[ToolListing]], report: Report) -> None:
+def _save(draft: Draft, documents: Documents, listings: Listings, report: Report) -> None:
     tenant = draft.tenant
     _save_row(tenant, f"tenant {tenant.slug}", Tenant.LIMITS, report)
-    for gone in tenant.source_set.exclude(name__in=[source.name for source in draft.sources]):
-        report.changes.append(f"- source {gone.name}")
-        gone.delete()
-    for source in draft.sources:
-        _save_row(source, f"source {source.name}", ("unannotated", "effects", *_CONNECTION), report)
-        if source.name in listings:
-            report.changes += _tool_lines(store_tools(source, listings[source.name]))
-        report.warnings += advise_on_effects(source)
-        if not source.enabled:
-            report.warnings.append(f"Source {source.name} stays disabled, as an admin left it.")
     for policy in draft.policies:
         _save_row(policy, f"policy {policy.name}", Policy.SETTINGS, report)
-    for policy in tenant.policy_set.exclude(name__in=[policy.name for policy in draft.policies]):
+    if draft.is_whole:
+        _delete_the_rest(draft, report)
+    for source in draft.sources:
+        _save_source(source, documents[source.name], listings.get(source.name), report)
+    report.warnings += advise(Catalog.load(tenant), [policy.spec() for policy in tenant.policy_set.all()])
+
+
+def _delete_the_rest(draft: Draft, report: Report) -> None:
+    for source in draft.tenant.source_set.exclude(name__in=[source.name for source in draft.sources]):
+        report.changes.append(f"- source {source.name}")
+        source.delete()
+    for policy in draft.tenant.policy_set.exclude(name__in=[policy.name for policy in draft.policies]):
         _delete_policy(policy)
         report.changes.append(f"- policy {policy.name}")
-    report.warnings += advise(Catalog.load(tenant), [policy.spec() for policy in draft.policies])
+
+
+def _save_source(source: Source, document: bytes | None, listing: Listing | CallError | None, report: Report) -> None:
+    _save_row(source, f"source {source.name}", list(dict.fromkeys((*Source.SETTINGS, *_CONNECTION))), report)
+    if document != source.document():
+        source.store_document(document)
+        report.changes.append(f"~ source {source.name}: document stored")
+    if isinstance(listing, Listing):
+        changes = store_tools(source, listing)
+        report.changes += describe_changes(changes)
+        report.warnings += changes.warnings
+    elif listing:
+        store_failure(source, listing.message)
+    else:
+        report.warnings.append(f"Source {source.name} stays disabled, as an admin left it.")
+    report.warnings += advise_on_effects(source)
 
 
 def _save_row(row: Tenant | Source | Policy, label: str, fields: Sequence[str], report: Report) -> None:
@@ -112,7 +160,7 @@ def _shown(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _tool_lines(changes: ToolChanges) -> list[str]:
+def describe_changes(changes: ToolChanges) -> list[str]:
     marked = (("+", changes.added), ("~", changes.changed), ("-", changes.removed))
     return [f"{mark} tools {some_of(names)}" for mark, names in marked if names]
 

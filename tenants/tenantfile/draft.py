@@ -22,6 +22,8 @@ class Draft:
     tenant: Tenant
     sources: list[Source] = field(default_factory=list)
     policies: list[Policy] = field(default_factory=list)
+    places: dict[str, str] = field(default_factory=dict)  # where in the file each source is
+    is_whole: bool = True  # what it leaves out is deleted
 
 
 def draft_tenant(data: Any) -> Draft:
@@ -29,18 +31,14 @@ def draft_tenant(data: Any) -> Draft:
     if not isinstance(data, dict):
         raise ValidationError("A tenant file is a mapping that starts with `tenant: NAME`.")
     _refuse_unknown(data, ("tenant", "limits", "sources", "policies"))
-    with _at("tenant"):
-        if not data.get("tenant"):
-            raise ValidationError("The tenant's name is missing.")
-        slug = Tenant._meta.get_field("slug").clean(shaped(data["tenant"], str), None)
-    draft = Draft(Tenant.objects.filter(slug=slug).first() or Tenant(slug=slug))
+    draft = Draft(_tenant(data.get("tenant")))
     problems: list[str] = []
     with _collect(problems), _at("limits"):
         _fill(draft.tenant, _mapping(data.get("limits")), Tenant.LIMITS)
     with _collect(problems):
         for index, entry in enumerate(_section(data, "sources", list)):
-            with _collect(problems), _at(f"sources[{index}]"):
-                draft.sources.append(_source(draft, _mapping(entry)))
+            with _collect(problems):
+                _add_source(draft, f"sources[{index}]", entry)
     with _collect(problems):
         for name, entry in (_section(data, "policies", dict) or {Policy.DEFAULT_NAME: {}}).items():
             with _collect(problems), _at(f"policies.{name}"):
@@ -48,6 +46,36 @@ def draft_tenant(data: Any) -> Draft:
     if problems:
         raise ValidationError(problems)
     return draft
+
+
+def draft_sources(slug: str, entries: Mapping[str, dict[str, Any]]) -> Draft:
+    """Adds or reconnects these sources, by their places in a file, and leaves all else in the tenant as it is."""
+    draft = Draft(_tenant(slug), is_whole=False)
+    problems: list[str] = []
+    for place, entry in entries.items():
+        with _collect(problems):
+            kept = Source.objects.filter(tenant=draft.tenant.pk, name=entry["name"]).values(*Source.SETTINGS).first()
+            _add_source(draft, place, {**(kept or {}), **entry})
+    if problems:
+        raise ValidationError(problems)
+    if draft.tenant.pk is None:
+        draft.policies.append(_policy(draft.tenant, Policy.DEFAULT_NAME, {}))
+    return draft
+
+
+def _tenant(name: Any) -> Tenant:
+    with _at("tenant"):
+        if not name:
+            raise ValidationError("The tenant's name is missing.")
+        slug = Tenant._meta.get_field("slug").clean(shaped(name, str), None)
+    return Tenant.objects.filter(slug=slug).first() or Tenant(slug=slug)
+
+
+def _add_source(draft: Draft, place: str, entry: Any) -> None:
+    with _at(place):
+        source = _source(draft, _mapping(entry))
+    draft.sources.append(source)
+    draft.places[source.name] = place
 
 
 def _source(draft: Draft, entry: dict[str, Any]) -> Source:

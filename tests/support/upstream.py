@@ -66,6 +66,8 @@ class Upstream(LoopbackServer):
         ]
         self.page_size = 4
         self.calls = []
+        self.listeners = []
+        self.announces_changes = False
         self.gate = threading.Event()
         self.session = "first"
         self.answers_in_events = False
@@ -80,7 +82,7 @@ class Upstream(LoopbackServer):
 
     def result(self, method, params, headers):
         if method == "initialize":
-            return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "test"}}
+            return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {"listChanged": self.announces_changes}}}
         if method == "tools/list":
             start = int(params.get("cursor", 0))
             end = start + self.page_size
@@ -119,6 +121,13 @@ class QuietHandler(BaseHTTPRequestHandler):
 
 
 class Handler(QuietHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.server.listeners.append(self.wfile)
+        self.rfile.read()
+
     def do_POST(self):
         upstream, message = self.server, json.loads(self.body())
         try:

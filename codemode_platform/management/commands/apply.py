@@ -1,12 +1,11 @@
-import time
 from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError, CommandParser
 
-from codemode_platform.management.base import PlatformCommand
-from tenants.registry import POLL_INTERVAL_S
+from codemode_platform.management.base import PlatformCommand, wait_for_servers
+from codemode_platform.management.progress_bar import progress_bars
 from tenants.tenantfile.applying import apply_tenant
 from tenants.tenantfile.reading import read_file
 
@@ -16,12 +15,14 @@ class Command(PlatformCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
+        parser.add_argument("--tenant", help="the tenant to apply it to; a client's mcpServers file needs this")
         parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
 
     def handle(self, *args: Any, **options: Any) -> None:
         file, dry_run = options["file"], options["dry_run"]
         try:
-            report = apply_tenant(read_file(file), dry_run=dry_run)
+            with progress_bars():
+                report = apply_tenant(read_file(file), file.parent, tenant=options["tenant"], dry_run=dry_run)
         except ValidationError as error:
             raise CommandError(
                 "\n  ".join([f"{file} was not applied, and nothing changed:", *error.messages])
@@ -35,5 +36,5 @@ class Command(PlatformCommand):
         elif dry_run:
             self.stdout.write("This was a dry run: nothing changed.")
         else:
-            time.sleep(POLL_INTERVAL_S * 1.5)  # so that running servers have seen the change by the time this returns
+            wait_for_servers()
             self.stdout.write(f"Tenant {report.tenant} now matches the file.")

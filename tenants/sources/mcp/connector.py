@@ -1,29 +1,26 @@
-"""Sources of kind `mcp`."""
+"""Sources of kinds `mcp` and `stdio`."""
 
 import asyncio
-import itertools
-from importlib.metadata import version
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import msgspec
 from mcp.shared.inbound import encode_header_value, mcp_param_headers, x_mcp_header_map
 
 from tenants.effects import NOT_READ, Effect
-from tenants.sources.base import MAX_TOOLS, CallError, Connector, ToolCall, ToolListing
-from tenants.sources.config import McpConfig, SourceSpec
+from tenants.sources.base import MAX_TOOLS, CallError, Connector, Listing, ToolCall, ToolListing, unavailable
+from tenants.sources.config import McpConfig, SourceSpec, StdioConfig
 from tenants.sources.egress import GuardedClient
-from tenants.sources.mcp.messages import Message, decode_message, value_of
+from tenants.sources.mcp.messages import Message, value_of
+from tenants.sources.mcp.session import MODERN, Session
+from tenants.sources.mcp.sse import SseTransport
+from tenants.sources.mcp.stdio import StdioTransport
 from tenants.sources.mcp.streamable import Refused, StreamableTransport
+from tenants.sources.mcp.transport import SessionLost
+from tenants.tasks import spawn
 
-MODERN = "2026-07-28"
-LATEST_WITH_HANDSHAKE = "2025-11-25"
-HANDSHAKE_TIMEOUT_S = 10
-CLIENT = {"name": "codemode", "version": version("codemode-platform")}
-MODERN_META = {
-    "io.modelcontextprotocol/protocolVersion": MODERN,
-    "io.modelcontextprotocol/clientInfo": CLIENT,
-    "io.modelcontextprotocol/clientCapabilities": {},
-}
 INVALID_PARAMS = -32602
 
 
@@ -32,129 +29,157 @@ class _Page(msgspec.Struct, rename="camel"):
     next_cursor: str | None = None
 
 
-class McpConnector(Connector):
+class _SessionConnector(Connector):
+    """Keeps one session, and opens another when the server has lost it."""
+
+    open_timeout_s: int
+
     def __init__(self, spec: SourceSpec) -> None:
         super().__init__(spec)
-        assert isinstance(spec.config, McpConfig)
-        self._url = spec.config.url
-        self._client = GuardedClient(spec.name, self._url, spec.egress_allow)
-        self._transport: StreamableTransport | None = None
-        self._connecting = asyncio.Lock()
-        self._version = MODERN
-        self._ids = itertools.count(1)
+        self._session: Session | None = None
+        self._opening: asyncio.Task[Session | CallError] | None = None
+        self._has_watched = False
 
-    async def list_tools(self) -> list[ToolListing]:
+    @abstractmethod
+    async def _open(self, on_failure: AsyncExitStack) -> Session: ...
+
+    async def list_tools(self, document: bytes | None) -> Listing:
         tools: list[ToolListing] = []
         cursors: set[str] = set()
         params: dict[str, Any] = {}
         while len(tools) <= MAX_TOOLS and len(cursors) <= MAX_TOOLS:
-            answer = await self._request("tools/list", params, {})
-            if answer.error:
-                raise self._client.unavailable(f"it refused to list its tools: {answer.error.message}")
-            page = msgspec.json.decode(answer.result, type=_Page)
+            page = self._page(await self._request("tools/list", params))
             tools += (_listing(tool) for tool in page.tools if isinstance(tool, dict) and tool.get("name"))
             if not page.next_cursor:
-                return tools
+                return Listing(tools)
             if page.next_cursor in cursors:
-                raise self._client.unavailable("its list of tools runs in a circle")
+                return Listing(tools, is_partial=True, warnings=["its list of tools repeats a cursor"])
             cursors.add(page.next_cursor)
             params = {"cursor": page.next_cursor}
         raise CallError("too_large", f"Source {self.spec.name} has more than {MAX_TOOLS:,} tools.")
 
     async def call(self, call: ToolCall) -> bytes:
-        if self._transport is None:
-            await self._connect()
-        headers = {}
-        if self._version == MODERN:
-            headers = mcp_param_headers(x_mcp_header_map(call.input_schema), call.arguments)
-            headers["Mcp-Name"] = encode_header_value(call.own_name)
-        answer = await self._request("tools/call", {"name": call.own_name, "arguments": call.arguments}, headers)
+        answer = await self._request("tools/call", {"name": call.own_name, "arguments": call.arguments}, call)
         if answer.error:
             invalid = answer.error.code == INVALID_PARAMS
             raise CallError("invalid_arguments" if invalid else "tool_error", answer.error.message)
         try:
             return value_of(answer.result)
         except msgspec.DecodeError as error:
-            raise self._client.unavailable(f"its answer is not a tool's result ({error})", in_doubt=True) from None
+            raise unavailable(self.spec.name, f"its answer is not a tool's result ({error})", in_doubt=True) from None
+
+    async def watch(self, on_change: Callable[[], None]) -> bool:
+        session = await self._current()
+        if self._has_watched:
+            on_change()  # for what changed while nobody listened
+        self._has_watched = True
+        return await session.watch(on_change)
 
     async def close(self) -> None:
-        if self._transport:
-            await self._transport.close()
+        if self._opening:
+            self._opening.cancel()
+            await asyncio.wait([self._opening])
+        if self._session:
+            await self._session.transport.close()
+
+    def _page(self, answer: Message) -> _Page:
+        if answer.error:
+            raise unavailable(self.spec.name, f"it refused to list its tools: {answer.error.message}")
+        try:
+            return msgspec.json.decode(answer.result, type=_Page)
+        except msgspec.DecodeError as error:
+            raise unavailable(self.spec.name, f"its list of tools is malformed ({error})") from None
+
+    async def _request(self, method: str, params: dict[str, Any], call: ToolCall | None = None) -> Message:
+        for _ in range(2):
+            session = await self._current()
+            headers = None
+            if call and session.version == MODERN:
+                headers = mcp_param_headers(x_mcp_header_map(call.input_schema), call.arguments)
+                headers["Mcp-Name"] = encode_header_value(call.own_name)
+            with suppress(SessionLost):
+                return await session.request(method, params, headers)
+        raise unavailable(self.spec.name, "it forgets each session at once", retry_after_s=0)
+
+    async def _current(self) -> Session:
+        if self._session and not self._session.transport.is_spent:
+            return self._session
+        if self._opening is None:  # all callers share one attempt, and its failure
+            self._opening = spawn(self._try_opening())
+        opened = await asyncio.shield(self._opening)
+        if isinstance(opened, CallError):
+            # No tool was called, so none is in doubt.
+            raise CallError("upstream_unavailable", opened.message, retry_after_s=opened.retry_after_s)
+        return opened
+
+    async def _try_opening(self) -> Session | CallError:
+        try:
+            async with AsyncExitStack() as on_failure, asyncio.timeout(self.open_timeout_s):
+                self._session = await self._open(on_failure)
+                on_failure.pop_all()
+                return self._session
+        except TimeoutError:
+            return unavailable(self.spec.name, f"it did not answer in {self.open_timeout_s} s")
+        except SessionLost:
+            return unavailable(self.spec.name, "it hung up during the handshake", retry_after_s=0)
+        except CallError as error:
+            return error
+        finally:
+            self._opening = None
+
+
+class McpConnector(_SessionConnector):
+    open_timeout_s = 8
+
+    def __init__(self, spec: SourceSpec) -> None:
+        super().__init__(spec)
+        assert isinstance(spec.config, McpConfig)
+        self._client = GuardedClient(spec.name, spec.config.url, spec.egress_allow)
+        self._address = (spec.name, self._client, spec.config.url, spec.credentials.headers)
+
+    async def _open(self, on_failure: AsyncExitStack) -> Session:
+        """Tries the newest way first."""
+        session = Session(StreamableTransport(*self._address))
+        try:
+            if await session.discover():
+                return session
+        except CallError as error:
+            if not isinstance(error, Refused) and not error.in_doubt:
+                raise  # nothing answers there, in any era
+        try:
+            await session.shake_hands()
+        except Refused as refusal:
+            if refusal.status not in (400, 404, 405):
+                raise
+            transport = SseTransport(*self._address)
+            on_failure.push_async_callback(transport.close)
+            if not await transport.is_offered():
+                raise
+            session = Session(transport)
+            await session.shake_hands()
+        return session
+
+    async def close(self) -> None:
+        await super().close()
         await self._client.close()
 
-    async def _request(self, method: str, params: dict[str, Any], headers: dict[str, str]) -> Message:
-        transport = self._transport or await self._connect()
-        try:
-            try:
-                return await self._exchange(transport, method, params, headers)
-            except Refused as refusal:
-                if refusal.status in (400, 404) and self._transport is transport:
-                    self._transport = None  # the server may have restarted, even as another version
-                if not (transport.has_session and refusal.is_for_unknown_session):
-                    raise
-            return await self._exchange(await self._connect(), method, params, headers)
-        except Refused as refusal:
-            raise self._explain(refusal) from None
 
-    async def _exchange(
-        self, transport: StreamableTransport, method: str, params: dict[str, Any], headers: dict[str, str]
-    ) -> Message:
-        if method != "initialize":
-            headers = {**headers, "MCP-Protocol-Version": self._version}
-        if self._version == MODERN:
-            headers["Mcp-Method"] = method
-            params = {**params, "_meta": MODERN_META}
-        try:
-            request = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
-            answer = await transport.send(request, headers)
-        except (msgspec.DecodeError, RecursionError):
-            raise self._client.unavailable("it does not answer in MCP; check its url", in_doubt=True) from None
-        assert answer is not None
-        return answer
+class StdioConnector(_SessionConnector):
+    open_timeout_s = 50  # a launcher such as npx may first download the server
 
-    async def _connect(self) -> StreamableTransport:
+    async def _open(self, on_failure: AsyncExitStack) -> Session:
+        config = self.spec.config
+        assert isinstance(config, StdioConfig)
+        transport = await StdioTransport.start(self.spec.name, config.command, self.spec.credentials.env, config.cwd)
+        on_failure.push_async_callback(transport.close)
+        session = Session(transport)
+        # The older way goes first here: some servers exit on a request that comes before `initialize`.
         try:
-            async with asyncio.timeout(HANDSHAKE_TIMEOUT_S), self._connecting:
-                if self._transport is None:
-                    transport = StreamableTransport(self._client, self._url, self.spec.credentials.headers)
-                    if not await self._is_modern(transport):
-                        await self._shake_hands(transport)
-                    self._transport = transport
-                return self._transport
-        except TimeoutError:
-            raise self._client.unavailable(f"it did not answer in {HANDSHAKE_TIMEOUT_S} s") from None
-        except Refused as refusal:
-            raise CallError("upstream_unavailable", self._explain(refusal).message) from None
-        except CallError as error:
-            raise CallError("upstream_unavailable", error.message) from None  # no tool was called, so none is in doubt
-
-    async def _is_modern(self, transport: StreamableTransport) -> bool:
-        self._version = MODERN
-        try:
-            answer = await self._exchange(transport, "server/discover", {}, {})
-            return not answer.error and MODERN in msgspec.json.decode(answer.result).get("supportedVersions", ())
-        except (Refused, msgspec.DecodeError):
-            return False
-
-    async def _shake_hands(self, transport: StreamableTransport) -> None:
-        self._version = LATEST_WITH_HANDSHAKE
-        offer = {"protocolVersion": self._version, "capabilities": {}, "clientInfo": CLIENT}
-        answer = await self._exchange(transport, "initialize", offer, {})
-        if answer.error or not answer.result:
-            raise self._client.unavailable(f"it refused the handshake: {answer.error and answer.error.message}")
-        self._version = str(msgspec.json.decode(answer.result).get("protocolVersion", self._version))
-        initialized = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-        await transport.send(initialized, {"MCP-Protocol-Version": self._version})
-
-    def _explain(self, refusal: Refused) -> CallError:
-        try:
-            error = decode_message(refusal.body).error
-        except msgspec.DecodeError:
-            error = None
-        reason = f"it answered HTTP {refusal.status}" + (f" ({error.message})" if error else "")
-        if refusal.status in (401, 403):
-            reason += "; an admin should check its credentials"
-        return self._client.unavailable(reason, in_doubt=refusal.status >= 500 and refusal.status != 503)
+            await session.shake_hands()
+        except CallError:
+            if transport.is_spent or not await session.discover():
+                raise
+        return session
 
 
 def _listing(tool: dict[str, Any]) -> ToolListing:

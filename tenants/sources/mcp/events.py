@@ -1,4 +1,4 @@
-"""Reads a stream of server-sent events."""
+"""Reads a byte stream as lines, or as server-sent events."""
 
 from collections.abc import AsyncIterator
 
@@ -9,7 +9,7 @@ from tenants.sources.mcp.messages import MAX_MESSAGE_BYTES
 async def read_events(stream: AsyncIterator[bytes]) -> AsyncIterator[tuple[bytes, bytes]]:
     """Each event's name and data. Events without data, such as keep-alives, are passed over."""
     name, data, size = b"", [], 0
-    async for line in _lines(stream):
+    async for line in read_lines(stream):
         field, _, value = line.partition(b":")
         if field == b"data":
             data.append(value.removeprefix(b" "))
@@ -23,7 +23,7 @@ async def read_events(stream: AsyncIterator[bytes]) -> AsyncIterator[tuple[bytes
             name, data, size = b"", [], 0
 
 
-async def _lines(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def read_lines(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """aiohttp's own line reader takes quadratic time over a long line, and one line can hold a whole result."""
     unfinished = bytearray()
     async for chunk in stream:
