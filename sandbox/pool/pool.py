@@ -13,6 +13,8 @@ from sandbox.pool.worker import Shape, Worker
 QUEUE_WAIT_S = 3
 QUEUE_PER_SLOT = 4
 MIN_QUEUE = 16
+MAX_WARMED_AT_ONCE = 32
+MAX_FORKS_AT_ONCE = 4
 SURPLUS_IDLE_S = 5  # workers past the warm size wait this long for the next burst
 
 
@@ -41,13 +43,14 @@ class Pool:
         self._idle: list[Worker] = []  # least recently used first
         self._queue: deque[asyncio.Future[None]] = deque()
         self._forking: set[asyncio.Task[Worker]] = set()
+        self._fork_turns = asyncio.Semaphore(MAX_FORKS_AT_ONCE)
         self._closed = False
 
     async def acquire(self, owner: str, shape: Shape) -> Worker:
         """Raises Busy or SandboxUnavailable."""
         await self._take_slot()
         try:
-            worker = self._take_idle(owner, shape) or await self._fork_now(shape)
+            worker = self._take_idle(owner, shape) or await self._fork_in_turn(owner, shape)
         except BaseException:
             self._free_slot()
             raise
@@ -67,7 +70,7 @@ class Pool:
         self._idle = [worker for worker in self._idle if worker.is_alive]
         while len(self._idle) > self.limits.warm and time.monotonic() - self._idle[0].idle_since > SURPLUS_IDLE_S:
             self._idle.pop(0).kill()
-        for _ in range(self.limits.warm - len(self._idle) - len(self._forking)):
+        for _ in range(min(self.limits.warm - len(self._idle) - len(self._forking), MAX_WARMED_AT_ONCE)):
             if self._node.forks.worker_count < self._node.max_workers // 2:
                 self._fork(self.warm_shape).add_done_callback(self._rest_when_forked)
         self._admit()  # other tenants may have left room
@@ -134,6 +137,11 @@ class Pool:
                 if worker.owner == wanted and worker.shape == shape and worker.is_alive:
                     return self._idle.pop(position)
         return None
+
+    async def _fork_in_turn(self, owner: str, shape: Shape) -> Worker:
+        """The fork server takes orders one by one, so a burst of them would stand in front of every other tenant's."""
+        async with self._fork_turns:
+            return self._take_idle(owner, shape) or await self._fork_now(shape)
 
     async def _fork_now(self, shape: Shape) -> Worker:
         self._node.make_room()
