@@ -1,6 +1,7 @@
 """Reads the environment. A bad value stops the start, and the message names its variable."""
 
 import os
+import re
 import secrets
 import tempfile
 from contextlib import suppress
@@ -14,6 +15,7 @@ from django.core.exceptions import ImproperlyConfigured
 from tenants.allowlist import Allowlist
 
 MIN_SECRET_KEY_CHARS = 32
+DEFAULT_SEARCH_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 def data_dir() -> Path:
@@ -60,6 +62,20 @@ def egress_allow() -> list[str]:
     except ValueError as error:
         raise ImproperlyConfigured(f"CODEMODE_EGRESS_ALLOW: {error}") from None
     return entries
+
+
+def search_model() -> str | Path | None:
+    """A name on the Hugging Face hub, a folder, or None for no model."""
+    model = os.environ.get("CODEMODE_SEARCH_MODEL") or DEFAULT_SEARCH_MODEL
+    if model.lower() == "off":
+        return None
+    if model.startswith(("/", ".", "~")) or Path(model).is_dir():
+        return Path(model).expanduser().resolve()
+    if not re.fullmatch(r"\w+([.-]\w+)*/\w+([.-]\w+)*", model, re.ASCII):
+        raise ImproperlyConfigured(
+            f"CODEMODE_SEARCH_MODEL must be a name such as {DEFAULT_SEARCH_MODEL}, a folder, or off; got {model}"
+        )
+    return model
 
 
 def positive_number(name: str, default: int) -> int:

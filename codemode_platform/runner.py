@@ -15,6 +15,7 @@ from codemode_platform.asgi import open_application
 from codemode_platform.webserver import HttpServer, loop
 from sandbox.executor import Executor
 from sandbox.pool.errors import SandboxUnavailable
+from tenants.catalog.search.background import embedding_in_background
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ async def _live(server: HttpServer, bound: socket.socket, on_ready: Callable[[],
             bound.setblocking(False)
             server.accept(bound, application)
             on_ready()
-            await signals.get()
+            with embedding_in_background():
+                await signals.get()
             server.stop_accepting()
             await _drain(executor, signals)
             await server.cancel_requests()

@@ -11,6 +11,7 @@ CODEMODE_PUBLIC_URL = environment.public_url()  # when empty, `serve` fills in t
 CODEMODE_EGRESS_ALLOW = environment.egress_allow()
 CODEMODE_MAX_WORKERS = environment.positive_number("CODEMODE_MAX_WORKERS", 4096)
 CODEMODE_WORKER_MEMORY_MB = environment.positive_number("CODEMODE_WORKER_MEMORY_MB", machine_memory_bytes() // 2 >> 20)
+CODEMODE_SEARCH_MODEL = environment.search_model()
 SECRET_KEY = environment.secret_key(CODEMODE_DATA_DIR)
 DATABASES = {"default": environment.database(CODEMODE_DATA_DIR)}
 
@@ -86,5 +87,5 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "bm25s": {"propagate": False}},
+    "loggers": {"django.request": {"level": "ERROR"}},
 }

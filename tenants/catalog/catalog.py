@@ -7,20 +7,26 @@ from typing import TYPE_CHECKING, Self
 from django.db.models import QuerySet
 
 from tenants.catalog.definitions import SharedDefinitions
+from tenants.catalog.search.indexer import Indexer
+from tenants.catalog.search.model import loaded_model
 from tenants.catalog.tool import CatalogTool
+from tenants.database import in_thread
 from tenants.encryption import DecryptionError
 from tenants.models import Source, SourceData, Tenant, Tool
 from tenants.sources.config import SourceSpec
 from tenants.tasks import spawn
 
 if TYPE_CHECKING:
-    from tenants.catalog.search import SearchIndex
+    from tenants.catalog.search.index import SearchIndex
 
 
 class Catalog:
-    def __init__(self, tools: Mapping[str, CatalogTool], sources: Mapping[str, SourceSpec | DecryptionError]) -> None:
+    def __init__(
+        self, tenant_id: int, tools: Mapping[str, CatalogTool], sources: Mapping[str, SourceSpec | DecryptionError]
+    ) -> None:
         self.tools = tools
         self.sources = sources
+        self._indexer = Indexer.of(tenant_id)
         self._index: asyncio.Task[SearchIndex] | None = None
 
     @classmethod
@@ -30,18 +36,22 @@ class Catalog:
         for source in tenant.source_set.filter(enabled=True):
             specs[source.name] = _spec(source)
             tools.update((tool.name, tool) for tool in read_tools(source, Tool.objects.filter(enabled=True)))
-        return cls(tools, specs)
+        return cls(tenant.pk, tools, specs)
+
+    async def search(self, query: str) -> Iterator[CatalogTool]:
+        """The tools that match, best first."""
+        return await self._indexer.rank(await self.index(), query)
 
     async def index(self) -> "SearchIndex":
         """Built in a thread, for the first search: scripts need not wait for it."""
-        if self._index is None:
-            self._index = spawn(asyncio.to_thread(self._build_index))
+        if self._index is None or _is_outdated(self._index):
+            self._index = spawn(in_thread(self._indexer.build)(list(self.tools.values())))
         return await asyncio.shield(self._index)
 
-    def _build_index(self) -> "SearchIndex":
-        from tenants.catalog.search import SearchIndex  # slow to import, and most commands never search
 
-        return SearchIndex(list(self.tools.values()))
+def _is_outdated(build: "asyncio.Task[SearchIndex]") -> bool:
+    """It failed, or the model has arrived since."""
+    return build.done() and (build.exception() is not None or build.result().encoder is not loaded_model())
 
 
 def read_tools(source: Source, rows: QuerySet[Tool]) -> Iterator[CatalogTool]:

@@ -87,7 +87,7 @@ class CatalogView:
         query = query.strip()[:MAX_QUERY_CHARS]
         if not query:
             return self._sources()
-        ranked = filter(self.permits, (await self.catalog.index()).rank(query))
+        ranked = filter(self.permits, await self.catalog.search(query))
         found = itertools.islice(ranked, min(limit, MAX_SEARCH_LIMIT))
         lines = "\n".join(signatures.search_line(tool)[: MAX_REPLY_CHARS // MAX_SEARCH_LIMIT - 1] for tool in found)
         return lines or f"No tool matches. Try other words, or a source's name.\n{self._sources()}"

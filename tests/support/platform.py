@@ -73,7 +73,8 @@ class Platform:
             name: value for name, value in os.environ.items() if not name.startswith(("CODEMODE_", "DATABASE_"))
         }
         path = os.pathsep.join([str(ROOT / "tests/support/toolsets"), str(ROOT / "examples")])
-        self.env = {**inherited, "CODEMODE_DATA_DIR": str(folder / "data"), "PYTHONPATH": path, **env}
+        self.env = {**inherited, "CODEMODE_DATA_DIR": str(folder / "data"), "PYTHONPATH": path}
+        self.env |= {"CODEMODE_SEARCH_MODEL": "off", **env}
         self.database = folder / "data/codemode.sqlite3"
 
     @property

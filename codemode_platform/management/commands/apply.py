@@ -4,8 +4,9 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError, CommandParser
 
-from codemode_platform.management.base import PlatformCommand, wait_for_servers
+from codemode_platform.management.base import PlatformCommand, find_tenant, wait_for_servers
 from codemode_platform.management.progress_bar import progress_bars
+from tenants.catalog.search.vectors import embed_now
 from tenants.tenantfile.applying import apply_tenant
 from tenants.tenantfile.reading import read_file
 
@@ -31,10 +32,14 @@ class Command(PlatformCommand):
             self.stdout.write(change)
         for warning in report.warnings:
             self.stdout.write(f"! {warning}")
+        if not dry_run:
+            with progress_bars():
+                embedded = embed_now(find_tenant(report.tenant).pk)
+            if report.changes or embedded:
+                wait_for_servers()
         if not report.changes:
             self.stdout.write(f"Tenant {report.tenant} already matches the file.")
         elif dry_run:
             self.stdout.write("This was a dry run: nothing changed.")
         else:
-            wait_for_servers()
             self.stdout.write(f"Tenant {report.tenant} now matches the file.")

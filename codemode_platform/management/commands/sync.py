@@ -4,6 +4,8 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from codemode_platform.management.base import PlatformCommand, find_tenant, wait_for_servers
+from codemode_platform.management.progress_bar import progress_bars
+from tenants.catalog.search.vectors import embed_now
 from tenants.resync import sync_source
 from tenants.scoping import tenant_scope
 from tenants.sources.base import CallError
@@ -32,6 +34,8 @@ class Command(PlatformCommand):
             if isinstance(outcome, ToolChanges):
                 lines = describe_changes(outcome) or [f"Source {name} is unchanged."]
                 self.stdout.write("\n".join([*lines, *(f"! {warning}" for warning in outcome.warnings)]))
+        with progress_bars():
+            embed_now(tenant.pk)
         wait_for_servers()
         if failures := [outcome.message for outcome in outcomes if isinstance(outcome, CallError)]:
             raise CommandError("\n".join(failures))
