@@ -1,6 +1,7 @@
 """The settings of each kind of source. Importing this loads no client library."""
 
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
@@ -13,8 +14,8 @@ from tenants.redaction import is_secret_name
 from tenants.validation import shaped
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_HEADERS_OF_THE_TRANSPORT = {"host", "content-length", "transfer-encoding", "connection"}
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+HEADERS_OF_THE_TRANSPORT = {"host", "content-length", "transfer-encoding", "connection"}
 
 
 def expand(value: Any, variables: Mapping[str, str]) -> Any:
@@ -60,7 +61,13 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         return msgspec.convert(filled, Credentials)
 
     def named_values(self) -> dict[str, str]:
-        return self.variables | self.headers | self.env | {f"auth {name}": value for name, value in self.auth.items()}
+        values = self.variables | self.headers | self.env
+        for name, value in self.auth.items():
+            values[f"auth {name}"] = value
+            if ":" in value:  # it may be a user and a password, which travel encoded
+                values[f"auth {name} encoded"] = b64encode(value.encode()).decode()
+                values[f"auth {name} password"] = value.partition(":")[2]
+        return values
 
 
 class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -127,7 +134,51 @@ class StdioConfig(SourceConfig, frozen=True):
             raise ValidationError("env: A variable's name cannot be empty or hold =.")
 
 
-KINDS: dict[str, type[SourceConfig]] = {"python": PythonConfig, "mcp": McpConfig, "stdio": StdioConfig}
+class OpenApiConfig(SourceConfig, frozen=True):
+    connector = "tenants.sources.openapi.connector.OpenApiConnector"
+    credential_fields = ("headers", "auth")
+
+    spec: Annotated[str, msgspec.Meta(min_length=1)]
+    base_url: str | None = None
+    server_variables: dict[str, str | int] = {}
+    include: list[str] = []
+    exclude: list[str] = []
+
+    @property
+    def document_path(self) -> str | None:
+        return None if "://" in self.spec else self.spec
+
+    @property
+    def origin(self) -> str:
+        # The document's host counts too: its address can hold variables, and it says where in a request secrets go.
+        urls = (self.base_url, None if self.document_path else self.spec)
+        return " ".join(origin_of(url) if url else "-" for url in urls)
+
+    def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
+        if self.document_path is None:
+            check_url("spec", self.spec, written["spec"])
+        elif "\0" in self.spec:
+            raise ValidationError("spec: Give a file's path, or an address.")
+        if self.base_url is not None:
+            check_url("base_url", self.base_url, written["base_url"])
+            if self.server_variables:
+                raise ValidationError("server_variables: They have no effect beside base_url. Give only one of them.")
+        elif credentials.headers or credentials.auth or variables_in(written.get("server_variables")):
+            raise ValidationError(
+                "base_url: A source with credentials needs one, or its document would decide who receives them."
+            )
+        check_headers(credentials.headers)
+        for name, value in credentials.auth.items():
+            if not value or not value.isprintable():
+                raise ValidationError(f"auth.{name}: The value is empty, or holds a control character.")
+
+
+KINDS: dict[str, type[SourceConfig]] = {
+    "python": PythonConfig,
+    "mcp": McpConfig,
+    "stdio": StdioConfig,
+    "openapi": OpenApiConfig,
+}
 
 
 @dataclass(frozen=True)
@@ -163,7 +214,7 @@ def check_url(name: str, url: str, written: str) -> None:
 
 def check_headers(headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or name.lower() in _HEADERS_OF_THE_TRANSPORT:
+        if not HEADER_NAME.fullmatch(name) or name.lower() in HEADERS_OF_THE_TRANSPORT:
             raise ValidationError(f"headers: {name!r} cannot be set as a header.")
         if not value.isprintable():
             raise ValidationError(f"headers.{name}: The value holds a line break or another control character.")

@@ -43,6 +43,8 @@ class GuardedClient:
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),  # a cookie set for one caller must not serve the next
             headers={"User-Agent": USER_AGENT},
+            skip_auto_headers=["Content-Type"],
+            middlewares=[_send_once],
         )
 
     def _guarded_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
@@ -57,21 +59,24 @@ class GuardedClient:
 
     @asynccontextmanager
     async def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+        self, method: str, url: str | URL, headers: Mapping[str, str], body: bytes | None = None, *, follow: bool = True
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A network failure, also while the response is read, becomes a CallError."""
+        """A network failure, also while the response is read, becomes a CallError.
+
+        `follow` is whether to follow a 307 or 308. A URL object is sent as it is, while a string is quoted afresh.
+        """
         if self._session.closed:
             raise unavailable(self._source, "its connection was closed")
         with self._network_errors():
             for _ in range(MAX_REDIRECTS + 1):
-                if origin_of(url) != self._origin:
-                    raise unavailable(self._source, f"it points to {origin_of(url)}, which is not its own origin")
+                if (origin := origin_of(str(url))) != self._origin:
+                    raise unavailable(self._source, f"it points to {origin}, which is not its own origin")
                 sent = self._session.request(method, URL(url), headers=headers, data=body, allow_redirects=False)
                 async with sent as response:
-                    if response.status not in (307, 308) or "Location" not in response.headers:
+                    if not follow or response.status not in (307, 308) or "Location" not in response.headers:
                         yield response
                         return
-                    url = urljoin(url, response.headers["Location"])
+                    url = urljoin(str(url), response.headers["Location"])
         raise unavailable(self._source, "it redirects in a loop")
 
     async def chunks(self, response: aiohttp.ClientResponse, max_bytes: int | None) -> AsyncGenerator[bytes, None]:
@@ -112,6 +117,16 @@ class GuardedClient:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp resends a GET, PUT or DELETE after these errors, though the server may have acted on it."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise  # nothing was sent
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError from error
 
 
 def retry_after_s(response: aiohttp.ClientResponse) -> float | None:

@@ -1,0 +1,100 @@
+"""Sources of kind `openapi`."""
+
+import asyncio
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from tenants.effects import Effect
+from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Connector, Listing, ToolCall, unavailable
+from tenants.sources.config import OpenApiConfig, SourceSpec, origin_of
+from tenants.sources.egress import MAX_REDIRECTS, GuardedClient
+from tenants.sources.openapi.listing import list_operations
+from tenants.sources.openapi.parsing import DocumentError
+from tenants.sources.openapi.reply import read_reply
+from tenants.sources.openapi.request import build_request
+from tenants.sources.openapi.route import Route
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class OpenApiConnector(Connector):
+    def __init__(self, spec: SourceSpec) -> None:
+        super().__init__(spec)
+        assert isinstance(spec.config, OpenApiConfig)
+        self._config = spec.config
+        self._clients: dict[str, GuardedClient] = {}  # by origin
+
+    async def list_tools(self, document: bytes | None) -> Listing:
+        name, url = self.spec.name, ""
+        try:
+            if self._config.document_path is None:
+                document, url = await self._fetch_document()
+            if document is None:
+                raise DocumentError("none is stored")
+            return await asyncio.to_thread(list_operations, name, self._config, self.spec.credentials, document, url)
+        except DocumentError as error:
+            raise CallError("upstream_unavailable", f"The document of source {name} is unusable: {error}.") from None
+
+    async def call(self, call: ToolCall) -> bytes:
+        route = msgspec.convert(call.route, Route)
+        # A source with credentials always has a base_url, so no document's server ever receives them.
+        base_url = self._config.base_url or route.server
+        if not base_url:
+            raise unavailable(self.spec.name, "it has no base_url, and has not been synced since it lost it")
+        request = build_request(route, base_url, self.spec.credentials, call.arguments)
+        url, client, may_write = request.url, self._client(request.url), call.effect is not Effect.READ
+        # Only these two statuses say that nothing was done yet, and that the same request is wanted elsewhere.
+        repeats_on = (307, 308) if may_write or request.method not in ("GET", "HEAD") else _REDIRECTS
+        for _ in range(MAX_REDIRECTS + 1):
+            async with client.request(request.method, url, request.headers, request.body, follow=False) as response:
+                target = _redirect(response) if response.status in repeats_on else None
+                if target is None or _origin(target) != _origin(url):
+                    return await read_reply(client, response, may_write=may_write)
+                url = target
+        raise CallError("tool_error", "The API redirects in a loop.")
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+
+    def _client(self, url: URL) -> GuardedClient:
+        if (origin := _origin(url)) not in self._clients:
+            self._clients[origin] = GuardedClient(self.spec.name, str(url), self.spec.egress_allow)
+        return self._clients[origin]
+
+    async def _fetch_document(self) -> tuple[bytes, str]:
+        """Also returns the address that it was found at."""
+        url, base_url = URL(self._config.spec), self._config.base_url
+        is_trusted = True
+        for _ in range(MAX_REDIRECTS + 1):
+            # Once another host has had a say in the address, it is not asked with credentials.
+            is_trusted = is_trusted and base_url is not None and _origin(url) == _origin(URL(base_url))
+            headers, client = self.spec.credentials.headers if is_trusted else {}, self._client(url)
+            async with client.request("GET", url, headers, follow=False) as response:
+                if response.status == 200:
+                    return await _read_document(client, response), str(url)
+                if response.status not in _REDIRECTS or (target := _redirect(response)) is None:
+                    raise unavailable(self.spec.name, f"its document's address answers HTTP {response.status}")
+                url = target
+        raise unavailable(self.spec.name, "its document's address redirects in a loop")
+
+
+async def _read_document(client: GuardedClient, response: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await client.read(response, MAX_DOCUMENT_BYTES)
+    except CallError:
+        raise DocumentError(f"it is over {MAX_DOCUMENT_BYTES >> 20} MiB") from None
+
+
+def _origin(url: URL) -> str:
+    return origin_of(str(url))
+
+
+def _redirect(response: aiohttp.ClientResponse) -> URL | None:
+    try:
+        target = response.url.join(URL(response.headers["Location"]))
+    except (KeyError, ValueError):
+        return None
+    return target.with_user(None) if target.scheme in ("http", "https") and target.host else None
