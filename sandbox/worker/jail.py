@@ -24,7 +24,7 @@ _FUTEX_PRIVATE_FLAG = 0x80
 _PROT_NONE = 0
 _MAX_FD = 2**31 - 1 if sys.platform == "linux" else 2**12  # elsewhere they are closed one by one
 _WATCH_SECONDS = 0.5
-_STACK_BYTES = 96 * 2**20  # see native.py
+STACK_BYTES = 96 * 2**20  # Linux keeps only 128 MB clear for a stack whose limit is raised after exec
 _libc_prctl = getattr(ctypes.CDLL(None, use_errno=True), "prctl", None)
 
 _ALLOWED_SYSCALLS = (
@@ -103,7 +103,7 @@ def _confining_steps(keep_fd: int, memory_bytes: int, parent: int) -> Iterator[C
     yield lambda: _die_with(parent)
     yield _volunteer_for_oom_killer
     yield lambda: _set_limit(resource.RLIMIT_DATA, _data_bytes() + memory_bytes)
-    yield lambda: _set_limit(resource.RLIMIT_STACK, _STACK_BYTES)
+    yield lambda: _set_limit(resource.RLIMIT_STACK, STACK_BYTES)
     yield lambda: _prctl(_PR_SET_DUMPABLE, 0)
     yield lambda: _close_all_but(keep_fd)
     for limit in (resource.RLIMIT_CORE, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC):

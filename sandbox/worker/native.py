@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import _quickjs  # the `quickjs` package adds only a thread pool, which a jailed process cannot use
 
+from sandbox.worker import jail
 from sandbox.worker.engine import GUEST_FILENAME, EngineError, boot_source, lazy_sources
 
-# Some 5,000 calls deep. The binding counts afresh from wherever a guest file is loaded, so the process's own stack
-# must hold this much for each lazy file.
-_STACK_BYTES = 4 * 2**20
+_STACK_BYTES = 4 * 2**20  # some 4,000 calls deep
+# The binding counts the stack afresh from wherever a guest file is loaded, so each load can take that much again.
+_MAX_SINGLE_LOADS = jail.STACK_BYTES // _STACK_BYTES // 2
 
 
 class NativeEngine:
@@ -27,9 +28,11 @@ class NativeEngine:
 class NativeRuntime:
     def __init__(self, boot: bytes, lazy: dict[str, bytes], memory_limit_bytes: int, emit: Callable[[str], None]):
         self._context = context = _quickjs.Context()
+        self._lazy = lazy
+        self._loaded: dict[str, object] = {}
         runtime = weakref.proxy(self)  # a cycle through the context would put off freeing it
         context.add_callable("emit", emit)
-        context.add_callable("load", lambda name: runtime._context.eval_bytecode(lazy[name]))
+        context.add_callable("load", lambda name: runtime._load(name))
         export = context.eval_bytecode(boot)
         self._deliver = export("deliver")
         self._advance = export("advance")
@@ -48,3 +51,11 @@ class NativeRuntime:
         except _quickjs.JSException as error:
             raise EngineError(str(error)) from None
         return records
+
+    def _load(self, name: str) -> object:
+        """Loads no file twice, and after a few loads all the rest at once, so that the process's stack is enough."""
+        if name not in self._loaded:
+            names = [name] if len(self._loaded) < _MAX_SINGLE_LOADS else sorted(self._lazy.keys() - self._loaded.keys())
+            for each in names:
+                self._loaded[each] = self._context.eval_bytecode(self._lazy[each])
+        return self._loaded[name]

@@ -4,6 +4,8 @@ import binascii
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,6 +22,8 @@ _CUT_HINT = (
 )
 _IMAGE_TYPE = re.compile(r"image/[\w.+-]{1,40}", re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Numbers stay as the bytes they were written in, so that none is rounded.
+_load = partial(json.loads, parse_int=str.encode, parse_float=str.encode, parse_constant=str.encode)
 
 
 def render(value_json: bytes, max_chars: int, hints: Sequence[str] = ()) -> Returned:
@@ -35,13 +39,7 @@ def render(value_json: bytes, max_chars: int, hints: Sequence[str] = ()) -> Retu
             pass  # msgspec refuses lone surrogates, which JSON allows
 
     gallery = _Gallery()
-    # Numbers stay as the bytes they were written in, so that none is rounded.
-    value = json.loads(
-        value_json.decode(errors="replace"),
-        parse_int=str.encode,
-        parse_float=str.encode,
-        object_hook=gallery.lift if b'"image"' in value_json else None,
-    )
+    value = _load(value_json.decode(errors="replace"), object_hook=gallery.lift if b'"image"' in value_json else None)
     hints = [*gallery.hints(), *hints]
     text, is_whole = _write(value, max_chars)
     if not is_whole:
@@ -62,7 +60,12 @@ def _fitting(hints: Sequence[str], room: int) -> list[str]:
 
 def _write(value: Any, max_chars: int) -> tuple[str, bool]:
     max_chars = max(max_chars, 1)
-    return _cut_text(value, max_chars) if isinstance(value, str) else cut(value, max_chars)
+    if not isinstance(value, str):
+        return cut(value, max_chars)
+    if len(value) > max_chars and value.startswith(("{", "[")):  # scripts often return JSON.stringify(result)
+        with suppress(ValueError, RecursionError, MemoryError):
+            return cut(_load(value), max_chars)
+    return _cut_text(value, max_chars)
 
 
 def _cut_text(text: str, max_chars: int) -> tuple[str, bool]:

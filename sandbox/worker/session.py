@@ -127,7 +127,7 @@ class Session:
 
     def _throw(self, failed: Failed) -> None:
         assert self._run is not None
-        failed.line = script.exact_line(self._run.script, failed)
+        script.clarify(self._run.script, failed)
         self._end(failed)
 
     def _return(self, body: bytes) -> None:

@@ -93,3 +93,22 @@ def test_lazy_global_can_be_first_used_at_the_stacks_limit(run, engine):
         return use(["Date", "setTimeout", "crypto", "console"]);
     """
     assert run(script).value == 1
+
+
+def test_loading_again_and_again_cannot_outgrow_the_process_stack(run):
+    script = """
+        Object.keys = null; // so that Intl fails to load each time
+        const load = () => { try { Intl } catch {} };
+        const deep = (depth, n) => (depth ? deep(depth - 1, n) : (load(), n ? deep(3000, n - 1) : 1));
+        return deep(3000, 60);
+    """
+    assert "stack" in run(script).failed.message
+
+
+def test_every_lazy_file_can_be_used_in_one_script(run):
+    script = """
+        console.log(new Map(), Intl, structuredClone(1), new TextEncoder(), Math.random(), setTimeout);
+        return [new URL("http://a.b/?c=1").searchParams.get("c"), new Date(0).toLocaleDateString(),
+                1e3.toLocaleString(), "a".localeCompare("B")];
+    """
+    assert run(script).value == ["1", "1/1/1970", "1,000", -1]

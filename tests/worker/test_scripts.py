@@ -1,5 +1,7 @@
 """The shapes in which models send scripts."""
 
+import json
+
 import pytest
 
 SHAPES = {
@@ -9,6 +11,11 @@ SHAPES = {
     "fence left open": ("\n```\nreturn 1", 1),
     "fence in a comment": ("/*\n```js\nreturn 2\n```\n*/\nreturn 1", 1),
     "fence in a fenced string": ("```js\nreturn '```'.length\n```", 3),
+    "fences in a fenced comment": ("```js\n/*\n```\n2\n```\n*/\nreturn 1\n```", 1),
+    "arrow that asks for callTool": ("async callTool => (await callTool('echo', { a: 1 })).a", 1),
+    "main that asks for callTool": ("const main = (callTool: any) => callTool('echo')", {}),
+    "default that asks for callTool": ("export default async ({ callTool }) => callTool('echo')", {}),
+    "main with a default": ("async function main({ a } = { a: 1 }) { return a }", 1),
     "shebang": ("#!/usr/bin/env node\nreturn 1", 1),
     "last expression": ("const a = 1\na + 1;; // done", 2),
     "last expression after an early return": ("if (false) return 1;\n2", 2),
@@ -141,6 +148,28 @@ def test_script_without_a_value_gives_null_and_a_hint(run, script):
     assert "`return" in returned.hints[0]
 
 
+@pytest.mark.parametrize("use", ["{ total: p.total }", "`${p}`", "JSON.stringify([p])"])
+def test_promise_used_as_its_value_gives_a_hint(run, use):
+    assert "`await` missing" in run(f"const p = callTool('echo'); return {use}").returned.hints[0]
+
+
+def test_promise_used_as_a_promise_gives_no_hint(run):
+    script = "const p = callTool('echo'); p.id = 1; console.log(p); return [[].concat(p), p.id, p instanceof Object]"
+    outcome = run(script)
+    assert (outcome.value, outcome.returned.hints) == ([[{}], 1, True], [])
+
+
+def test_errors_cross_with_their_causes(run):
+    script = "try { atob('%') } catch (cause) { return new AggregateError([new Error('a', { cause })], 'b') }"
+    assert run(script).value["errors"][0]["cause"]["name"] == "InvalidCharacterError"
+
+
+def test_long_string_of_json_is_cut_by_structure(run):
+    script = "return JSON.stringify({ rows: Array(9000).fill('row'), total: 9000 }, null, 2)"
+    assert json.loads(run(script).value)["total"] == 9000
+    assert run("return '['.repeat(4e4)").value.endswith("more characters")
+
+
 def test_main_that_the_script_calls_is_not_run_again(run):
     outcome = run("const main = () => callTool('echo');\nconst result = await main();")
     assert len(outcome.calls) == 1
@@ -161,9 +190,17 @@ ERRORS = {
     "in a function": ("async function main() {\n await 1;\n throw new Error('no')\n}", "script_error", 3, "Error: no"),
     "in a built-in": ("\nJSON.parse('{')", "script_error", 2, "SyntaxError"),
     "in a timer": ("setTimeout(() => {\nnull.a });\nawait new Promise(() => {})", "script_error", 2, "null"),
-    "thrown object": ("throw { a: 1 }", "script_error", None, '{"a":1}'),
-    "thrown null": ("throw null", "script_error", None, "null"),
-    "thrown proxy": ("const p = Proxy.revocable({}, {}); p.revoke(); throw p.proxy", "script_error", None, ""),
+    "thrown object": ("throw { a: 1 }", "script_error", 1, '{"a":1}'),
+    "thrown string": ("try { throw 'a' } catch {}\nthrow 'b'", "script_error", 2, '"b"'),
+    "DOMException": ("\natob('%')", "script_error", 2, "InvalidCharacterError: "),
+    "two blocks": ("```js\nreturn 1\n```\nOr:\n```js\nreturn 2\n```", "syntax_error", 5, "one code block"),
+    "await in a plain function": ("await 1;\n[1].map((n) => await f(n))", "syntax_error", 2, "not `async`"),
+    "namespace": ("namespace N { export const a = 1 }", "syntax_error", 1, "only types"),
+    "tool as a function": ("await crm_list()", "script_error", 1, "callTool"),
+    "parsed twice": ("JSON.parse(await callTool('echo'))", "script_error", 1, "already parsed"),
+    "await forgotten": ("callTool('echo').rows.length", "script_error", 1, '"rows" of a promise'),
+    "thrown null": ("throw null", "script_error", 1, "null"),
+    "thrown proxy": ("const p = Proxy.revocable({}, {}); p.revoke(); throw p.proxy", "script_error", 1, ""),
     "long message": ("throw new Error('\\0\\ud800'.repeat(1e5))", "script_error", 1, "\0\ufffd"),
     "bare rejection": ("\nPromise.reject(new Error('no'));\nreturn 1", "script_error", 2, "no"),
     "never settles": ("await new Promise(() => {})", "script_error", None, "never settle"),

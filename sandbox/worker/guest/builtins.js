@@ -3,6 +3,8 @@
 (guest) => {
   const { call } = Function.prototype;
   const method = (fn) => call.bind(fn);
+  const { isError } = Error;
+  const inheritsError = Object.prototype.isPrototypeOf.bind(Error.prototype);
   guest.builtins = {
     __proto__: null,
     method,
@@ -24,7 +26,8 @@
     objectPrototype: Object.prototype,
     internalErrorPrototype: InternalError.prototype,
     isArray: Array.isArray,
-    isError: Error.isError,
+    isError,
+    isErrorLike: (value) => isError(value) || inheritsError(value), // such as the engine's DOMException
     isSafeInteger: Number.isSafeInteger,
     isView: ArrayBuffer.isView,
     parse: JSON.parse,

@@ -7,7 +7,6 @@
   const UNCLONEABLE = /Promise|Weak|Symbol|Generator|Iterator|URL|Text(En|De)coder|Intl\./;
 
   const refuse = (what) => {
-    // The engine's DOMException is not a true Error, and would be reported with no message or line.
     throw Object.assign(new Error(`${what} could not be cloned`), { name: "DataCloneError", code: 25 });
   };
 

@@ -1,7 +1,7 @@
 // The JSON form of an object that is not plain data: { value }, { json } or { lost }, which says what it is.
 (guest) => {
-  const { Date, apply, getPrototypeOf, isArray, isError, isRawJSON, isView, keys, objectPrototype } = guest.builtins;
-  const { mapForEach, mapGet, mapSet, setForEach, tagOf } = guest.builtins;
+  const { Date, apply, getPrototypeOf, isArray, isErrorLike, isRawJSON, isView, keys } = guest.builtins;
+  const { mapForEach, mapGet, mapSet, objectPrototype, setForEach, tagOf } = guest.builtins;
   const MAX_STEPS = 100; // of toJSON returning something that has its own toJSON
 
   const fromMap = (map) => {
@@ -25,6 +25,8 @@
 
   const fromError = (error) => {
     const fields = { __proto__: null, name: error.name, message: error.message };
+    fields.cause = error.cause;
+    fields.errors = error.errors; // of an AggregateError
     const names = keys(error);
     for (let i = 0; i < names.length; i++) fields[names[i]] = error[names[i]];
     return fields;
@@ -60,7 +62,7 @@
     }
     if (typeof object.toJSON === "function") return again(object.toJSON());
     if (isArray(object) || getPrototypeOf(object) === objectPrototype) return form(object);
-    if (isError(object)) return form(fromError(object));
+    if (isErrorLike(object)) return form(fromError(object));
     if (isView(object)) return form(fromView(object));
     switch (tag) {
       case "[object Map]":

@@ -1,7 +1,7 @@
 // Puts failures into words. A script that succeeds never loads this.
 (guest) => {
   const { GUEST_FILENAME, LIMIT, quoteText } = guest;
-  const { String, exec, indexOf, isError, quote, slice } = guest.builtins;
+  const { String, exec, indexOf, isErrorLike, quote, slice } = guest.builtins;
   const MAX_PATH_CHARS = 150;
 
   const path = (root, keys, depth) => {
@@ -29,7 +29,7 @@
   const lineOf = (error, isCompiling = false) => {
     try {
       const frames = isCompiling ? /^ +at (<\w+>):(\d{1,6}):/gm : /^ +at (?!<eval>).* \((<\w+>):(\d{1,6}):\d+\)$/gm;
-      const stack = isError(error) ? error.stack : "";
+      const stack = isErrorLike(error) ? error.stack : "";
       for (let frame; (frame = exec(frames, stack)); ) if (frame[1] !== GUEST_FILENAME) return +frame[2];
     } catch (thrown) {
       guest.inspect(thrown);
@@ -39,10 +39,10 @@
 
   const messageOf = (thrown) => {
     try {
-      if (!isError(thrown)) return `Uncaught ${guest.need("format")(thrown, LIMIT.MESSAGE_CHARS)}`;
+      if (!isErrorLike(thrown)) return `Uncaught ${guest.need("format")(thrown, LIMIT.MESSAGE_CHARS)}`;
       const inner = thrown.cause ?? thrown.errors?.[0];
-      const text = `${String(thrown.name)}: ${String(thrown.message)}`;
-      const detail = isError(inner) ? String(inner.message) : "";
+      const text = thrown.message ? `${String(thrown.name)}: ${String(thrown.message)}` : String(thrown.name);
+      const detail = isErrorLike(inner) ? String(inner.message) : "";
       return indexOf(text, detail) < 0 ? `${text} (caused by: ${detail})` : text;
     } catch (problem) {
       guest.inspect(problem);
@@ -50,9 +50,15 @@
     }
   };
 
+  const missingAwait = (key) => {
+    const isConversion = typeof key === "symbol" || key === "toJSON";
+    const use = isConversion ? "used a promise as a value" : `read "${key}" of a promise`;
+    return `The script ${use}: is an \`await\` missing?`;
+  };
+
   // A Failed, as JSON.
   const failed = (code, message, line = null, call = null) =>
     `{"code":"${code}","message":${quoteText(message, LIMIT.MESSAGE_CHARS)},"line":${line},"call":${call}}`;
 
-  return { path, utf8Length, lineOf, messageOf, failed };
+  return { path, utf8Length, lineOf, messageOf, missingAwait, failed };
 };

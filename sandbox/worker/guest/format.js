@@ -1,6 +1,6 @@
 // Shows any value as compact, JSON-like text. It stops soon after maxChars, however large the value is.
 (guest) => {
-  const { String, getPrototypeOf, isArray, isError, isView, keys, objectPrototype, quote, slice, tagOf } =
+  const { String, getPrototypeOf, isArray, isErrorLike, isView, keys, objectPrototype, quote, slice, tagOf } =
     guest.builtins;
   const MAX_DEPTH = 20;
   const NO_POLICY = { __proto__: null };
@@ -13,7 +13,7 @@
       if (typeof value === "string") text += quote(slice(value, 0, maxChars));
       else if (typeof value === "function") text += `[Function ${String(value.name) || "anonymous"}]`;
       else if (typeof value !== "object" || value === null) text += String(value);
-      else if (isError(value)) text += `${value.name}: ${value.message}${value.code ? ` [${value.code}]` : ""}`;
+      else if (isErrorLike(value)) text += `${value.name}: ${value.message}${value.code ? ` [${value.code}]` : ""}`;
       else writeObject(value, depth);
     };
 
@@ -26,7 +26,7 @@
       const isList = isArray(object) || (isView(object) && "length" in object);
       if (!isList && getPrototypeOf(object) !== objectPrototype) {
         // Showing an iterator would use it up.
-        if (typeof object.next === "function") return void (text += tagOf(object));
+        if ("next" in object && typeof object.next === "function") return void (text += tagOf(object));
         const form = guest.need("convert")(object, NO_POLICY);
         if (!("value" in form)) return void (text += form.json ?? `[${form.lost}]`);
         value = form.value;

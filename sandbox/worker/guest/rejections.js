@@ -66,7 +66,8 @@
       return watch(apply(combine, this, args));
     });
   }
-  const throwing = (value) => {
+  const throwing = (value, line) => {
+    if (line) guest.lastThrow = { value, line }; // only an Error has a stack to tell its line
     if (value === null) guest.isOwnNullThrown = true;
     return value;
   };
@@ -86,6 +87,16 @@
     return peek(resolve, this, [value]);
   });
 
+  // Asking a promise for what it lacks gives a wrong answer and no error. It is valid code, so it is only noted.
+  const { get } = Reflect;
+  const { iterator, toPrimitive } = Symbol;
+  const noteMisuse = (target, key, receiver) => {
+    const isTelling = typeof key === "string" ? !(key in target) : key === toPrimitive || key === iterator;
+    if (isTelling) guest.askedOfPromise ??= key;
+    return get(target, key, receiver);
+  };
+  Object.setPrototypeOf(promisePrototype, new Proxy({}, { __proto__: null, get: noteMisuse }));
+
   guest.then = then;
   guest.noteRejection = noteRejection;
   guest.forEachUnhandled = (visit) => mapForEach(unhandled, visit);
@@ -96,6 +107,6 @@
     throwing,
     caught,
     run: (asyncFunction, self, args) => watch(apply(asyncFunction, self, args)),
-    enter: (value) => (typeof value === "function" ? value() : value),
+    enter: (value, ...args) => (typeof value === "function" ? apply(value, undefined, args) : value),
   };
 };

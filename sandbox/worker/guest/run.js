@@ -57,6 +57,11 @@
     return mapGet(settled, promise).value;
   };
 
+  const withMissingAwait = (text) => {
+    if (guest.askedOfPromise === undefined) return text;
+    return `${text && `${text}\n`}${need("describe").missingAwait(guest.askedOfPromise)}`;
+  };
+
   // Returns the body of a VALUE record, or null after finding promises to wait for or a reason to fail.
   const encodeValue = () => {
     let hint = returned.value === undefined ? "The script returned nothing. End it with `return <value>`." : "";
@@ -67,6 +72,7 @@
     try {
       const json = guest.encode(returned.value, { __proto__: null, root: "result", lose, awaited, drained });
       if (losses > 1) hint += ` So are ${losses - 1} more.`;
+      hint = withMissingAwait(hint);
       return unsettled > 0 ? null : `[${hint && quoteText(hint, MAX_HINT_CHARS)}]\n${json}`;
     } catch (problem) {
       guest.fail(problem);
@@ -87,7 +93,11 @@
     const { failed, lineOf, messageOf } = need("describe");
     const call = guest.failedCallOf(reason);
     if (call) return failed("script_error", call.message, call.line, call.number);
-    if (!Refusal.is(reason)) return failed("script_error", messageOf(reason), lineOf(reason));
+    if (!Refusal.is(reason)) {
+      const { lastThrow } = guest;
+      const line = lineOf(reason) ?? (lastThrow && lastThrow.value === reason ? lastThrow.line : null);
+      return failed("script_error", withMissingAwait(messageOf(reason)), line);
+    }
     const code = reason.isTooLarge ? "too_large" : "script_error";
     return failed(code, `The script's ${reason.message}. Return only the plain data that you need.`);
   };

@@ -2,7 +2,7 @@
 
 - The promise of an async function, so that a rejection which nobody handles can fail the script.
 - Each exception on its way to a `catch` or `finally`, so that running out of memory cannot be survived.
-- A `null` that the script throws itself, since the engine throws one too when it has no memory to make an error.
+- What the script throws itself: for its line, and since the engine throws `null` when it has no memory for an error.
 """
 
 import re
@@ -43,7 +43,7 @@ def install(root: Node, source: bytes, edits: Edits) -> None:
     if imports:
         raise Unsupported(
             "There are no modules to import in the sandbox. The only way out of it is `await callTool(name, args)`.",
-            min(imports, key=lambda node: node.start_byte),
+            min(map(line_of, imports)),
         )
     sound = {name: [node for node in nodes if not node.has_error] for name, nodes in found.items()}
     for name, hook in (("throw", _note_throw), ("try", _inspect_exception), ("new", _watch_new_promise)):
@@ -127,7 +127,7 @@ def _inspect_exception(statement: Node, edits: Edits) -> None:
 def _note_throw(statement: Node, edits: Edits) -> None:
     value = parts(statement)[0]
     if value.type != "new_expression":
-        edits.wrap(value, " $sandbox.throwing((", "))")
+        edits.wrap(value, " $sandbox.throwing((", f"), {line_of(statement)})")
 
 
 def _watch_new_promise(expression: Node, edits: Edits) -> None:

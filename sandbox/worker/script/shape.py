@@ -30,7 +30,8 @@ def give_value(root: Node, edits: Edits) -> None:
     unused = _unused(candidates, functions, statements)
     entry = default if default is not None and default not in functions else next(iter(unused), None)
     if entry is not None:
-        edits.insert(root.end_byte, f"\n;return $sandbox.enter({entry});")
+        holder = functions.get(entry) or next((node for node in statements if node.type == "export_statement"), None)
+        edits.insert(root.end_byte, f"\n;return $sandbox.enter({entry}{_arguments(holder)});")
     else:
         _return_last(statements, edits)
 
@@ -78,9 +79,28 @@ def _functions_in(statement: Node) -> list[tuple[str, Node]]:
 
 
 def _is_function(node: Node | None) -> bool:
+    node = _unwrapped(node)
+    return node is not None and node.type in _FUNCTIONS
+
+
+def _unwrapped(node: Node | None) -> Node | None:
     while node is not None and node.type == "parenthesized_expression":
         node = next(iter(parts(node)), None)
-    return node is not None and node.type in _FUNCTIONS
+    return node
+
+
+def _arguments(holder: Node | None) -> str:
+    """Gives `callTool` to an entry point that asks for it by name, as `(callTool)` or `({ callTool })`."""
+    function = _unwrapped(holder and (holder.child_by_field_name("value") or holder))
+    parameters = function and (function.child_by_field_name("parameters") or function.child_by_field_name("parameter"))
+    if parameters is None:
+        return ""
+    first = next(iter(parts(parameters)), parameters)
+    pattern = first.child_by_field_name("pattern") or first
+    if text_of(pattern) == "callTool":
+        return ", globalThis.callTool"
+    names = map(text_of, parts(pattern)) if pattern.type == "object_pattern" else ()
+    return ", globalThis" if "callTool" in names else ""
 
 
 def _unused(names: list[str], functions: dict[str, Node], statements: list[Node]) -> list[str]:
@@ -109,9 +129,11 @@ def _return_last(statements: list[Node], edits: Edits) -> None:
         match node.type:
             case "expression_statement":
                 expression = parts(node)[0]
-                may_be_entry = expression.type == "identifier" or _is_function(expression)
                 edits.wrap(node, f"{{ {MARK} ", " }")
-                edits.wrap(expression, "return $sandbox.enter(" if may_be_entry else "return (", ")")
+                if expression.type == "identifier" or _is_function(expression):
+                    edits.wrap(expression, "return $sandbox.enter(", f"{_arguments(expression)})")
+                else:
+                    edits.wrap(expression, "return (", ")")
             case "statement_block" | "else_clause":
                 pending.append(_last_to_run(parts(node)))
             case "if_statement":

@@ -13,10 +13,10 @@ _TO_SPACES = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
 class Unsupported(Exception):
     """Syntax that parses but has no meaning in the sandbox."""
 
-    def __init__(self, message: str, node: Node) -> None:
+    def __init__(self, message: str, line: int) -> None:
         super().__init__(message)
         self.message = message
-        self.line = line_of(node)
+        self.line = line
 
 
 def parse(source: bytes) -> Node:
