@@ -18,6 +18,7 @@ from sandbox.outcome import Failure
 from sandbox.turns import BYTE_COST_S, CALL_COST_S, Turns
 from sandbox.worker.protocol import MAX_NESTING, MAX_PAYLOAD_BYTES
 from tenants.callers import Caller
+from tenants.catalog.observing import observe
 from tenants.catalog.signatures import arguments_type
 from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import DISCOVERY_TOOLS, CatalogView
@@ -114,6 +115,7 @@ class Broker:
         self._turns.charge(tenant_id, len(result) * BYTE_COST_S)
         if is_too_deep(result):
             raise CallError("too_large", f"The tool ran, but its result nests over {MAX_NESTING} deep.", in_doubt=True)
+        observe(tool, result)
         return result
 
     async def _access(self) -> tuple[ActiveTenant, CatalogView]:

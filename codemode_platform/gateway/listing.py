@@ -20,7 +20,8 @@ Sources: {sources}."""
 
 _GET_SCHEMA = """\
 Get the TypeScript signatures of tools, with their parameter and result types. \
-Ask for all the tools that your script needs in one call, before you write it."""
+Ask for all the tools that your script needs in one call, before you write it. \
+A type that was left out for size reads `More<"NAME">`: pass NAME in `tools` to see it."""
 
 _EXECUTE = """\
 Run a JavaScript or TypeScript script that calls tools, and get back what it returns. Do the whole job in one script: \
@@ -71,7 +72,7 @@ def _get_schema() -> dict[str, Any]:
         "inputSchema": {
             "type": "object",
             "properties": {
-                "tools": {"type": "array", "items": {"type": "string"}, "description": "Names, as search gave them"},
+                "tools": {"type": "array", "items": {"type": "string"}, "description": "Names of tools or types"},
                 "format": {"type": "string", "enum": ["typescript", "json"], "description": "json gives JSON Schemas"},
             },
             "required": ["tools"],

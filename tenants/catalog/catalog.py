@@ -54,17 +54,30 @@ def _is_outdated(build: "asyncio.Task[SearchIndex]") -> bool:
     return build.done() and (build.exception() is not None or build.result().encoder is not loaded_model())
 
 
+def read_definitions(source: Source) -> SharedDefinitions:
+    json = SourceData.objects.filter(source=source).values_list("definitions", flat=True).first()
+    return SharedDefinitions(source.name, json or "")
+
+
 def read_tools(source: Source, rows: QuerySet[Tool]) -> Iterator[CatalogTool]:
     """Those of `rows` that belong to the source."""
-    shared = SharedDefinitions(
-        SourceData.objects.filter(source=source).values_list("definitions", flat=True).first() or ""
-    )
+    shared = read_definitions(source)
     columns = ("name", "own_name", "description", "declared_effect", "input_schema", "output_schema", "route")
     for name, own_name, description, declared, *texts in rows.filter(source=source).values_list(*columns):
         effect, assumed = source.effect_of(own_name, declared)
         input_json, output_json, route_json = texts
         yield CatalogTool(
-            name, source.name, own_name, description, effect, assumed, input_json, output_json, route_json, shared
+            name,
+            source.name,
+            own_name,
+            description,
+            effect,
+            assumed,
+            input_json,
+            output_json,
+            route_json,
+            shared,
+            source.tenant_id,
         )
 
 

@@ -1,17 +1,19 @@
 import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 import msgspec
 
+from tenants.catalog.comments import plain
 from tenants.catalog.definitions import SharedDefinitions
+from tenants.catalog.problems import describe_problems
 from tenants.effects import Effect
 
 MAX_SUMMARY_CHARS = 160
-MAX_PROBLEMS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class CatalogTool:
     output_json: str
     route_json: str
     definitions: SharedDefinitions
+    tenant_id: int
+    results_seen: Iterator[int] = field(default_factory=itertools.count)
 
     @cached_property
     def input_schema(self) -> dict[str, Any]:
@@ -44,11 +48,7 @@ class CatalogTool:
     @cached_property
     def summary(self) -> str:
         """The description's opening, on one line."""
-        text = " ".join(re.split(r"\n\s*\n", self.description.strip()[:1000], maxsplit=1)[0].split())
-        if len(text) <= MAX_SUMMARY_CHARS:
-            return text
-        sentences, stop, _ = text[: MAX_SUMMARY_CHARS + 1].rpartition(". ")
-        return sentences + "." if stop and len(sentences) > 30 else text[:MAX_SUMMARY_CHARS].rsplit(" ", 1)[0] + "…"
+        return plain(re.split(r"\n\s*\n", self.description.strip()[:1000], maxsplit=1)[0], MAX_SUMMARY_CHARS)
 
     @cached_property
     def _validator(self) -> jsonschema_rs.Validator | str:
@@ -69,10 +69,4 @@ class CatalogTool:
         validator = self._validator
         if isinstance(validator, str) or validator.is_valid(arguments):
             return []
-        errors = itertools.islice(validator.iter_errors(arguments), MAX_PROBLEMS)
-        return [_describe(error) for error in errors]
-
-
-def _describe(error: jsonschema_rs.ValidationError) -> str:
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path).lstrip(".")
-    return (f"{path}: {error.message}" if path else error.message)[:300]
+        return describe_problems(validator.iter_errors(arguments))

@@ -1,7 +1,9 @@
 """A catalog as one policy lets a model see it: the work of `search` and `get_schema`."""
 
+import asyncio
 import difflib
 import itertools
+import re
 from collections import Counter
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -10,6 +12,9 @@ import msgspec
 
 from tenants.catalog import signatures
 from tenants.catalog.catalog import Catalog
+from tenants.catalog.names import NAME, Place, owner_prefix
+from tenants.catalog.observing import observed_schemas
+from tenants.catalog.signatures import ToolTypes
 from tenants.catalog.tool import CatalogTool
 from tenants.rules import PolicySpec
 from tenants.sources.base import CallError
@@ -20,6 +25,8 @@ MAX_QUERY_CHARS = 2000
 MAX_SEARCH_LIMIT = 50
 DEFAULT_SEARCH_LIMIT = 8
 MAX_SCHEMAS = 50
+MAX_CORRECTIONS = 5
+MAX_NAME_CHARS = 500
 
 
 class _Search(msgspec.Struct):
@@ -61,7 +68,8 @@ class CatalogView:
                 search = msgspec.convert(arguments, _Search, strict=False)
                 return await self._search(search.query or "", search.limit or DEFAULT_SEARCH_LIMIT)
             asked = msgspec.convert(arguments, _GetSchema)
-            return self._schemas([asked.tools] if isinstance(asked.tools, str) else asked.tools, asked.format == "json")
+            names = [asked.tools] if isinstance(asked.tools, str) else asked.tools
+            return await self._schemas(names, asked.format == "json")
         except msgspec.ValidationError as error:
             raise CallError("invalid_arguments", f"Bad arguments for {name}: {error}.") from None
 
@@ -96,27 +104,51 @@ class CatalogView:
         lines = (f"{source}: {count} tool{'s' * (count != 1)}" for source, count in self.tool_counts.items())
         return "\n".join(lines)[:MAX_REPLY_CHARS] or "There are no tools yet."
 
-    def _schemas(self, names: list[str], as_json: bool) -> str:
-        names = list(dict.fromkeys(names))
-        known = [self.tools[name] for name in names if name in self.tools]
-        missing = [name for name in names if name not in self.tools]
-        if not known:
-            raise self.unknown_tool(missing[0])
-        notes = {name[:200]: self.unknown_tool(name).message for name in missing[:5]}
-        entries, room = [], MAX_REPLY_CHARS - 4000
-        for tool in known:
-            entry = _json_entry(tool) if as_json else signatures.signature(tool)
-            if len(entry) <= room:
-                entries.append(entry)
-                room -= len(entry)
-            else:
-                notes[tool.name] = f"No room for {tool.name}. Ask for fewer tools at once."
-        if as_json:
-            entries += (msgspec.json.encode({"name": name, "error": note}).decode() for name, note in notes.items())
-            return f"[{','.join(entries)}]"
-        return "\n\n".join([*entries, *(f"// {note}" for note in notes.values())])
+    async def _schemas(self, names: list[str], as_json: bool) -> str:
+        observed = await observed_schemas([tool for name in names if (tool := self._tool_meant(name))])
+        # Off the event loop, since the first look at a source's shared types can mean reading megabytes.
+        return await asyncio.to_thread(self._write_schemas, list(dict.fromkeys(names)), observed, as_json)
 
+    def _write_schemas(self, names: list[str], observed: dict[str, str], as_json: bool) -> str:
+        found = {name: self._look_up(name, observed) for name in names}
+        asked = [one for one in found.values() if one]
+        missing = [name[:200] for name, one in found.items() if not one][:MAX_CORRECTIONS]
+        if not asked:
+            raise self._unknown(missing[0])
+        notes = {name: self._unknown(name).message for name in missing}
+        write, room = signatures.as_json if as_json else signatures.as_typescript, signatures.budget(len(asked))
+        while len(reply := write(asked, notes, room)) > MAX_REPLY_CHARS and room > 1:
+            room //= 2  # very long names or escapes can overrun the budget by more than its margin
+        return reply
 
-def _json_entry(tool: CatalogTool) -> str:
-    entry = {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
-    return msgspec.json.encode(entry | ({"outputSchema": tool.output_schema} if tool.output_schema else {})).decode()
+    def _unknown(self, name: str) -> CallError:
+        if NAME.fullmatch(name):
+            return CallError("unknown_tool", f"There is no type named {name!r}. Ask for its tool again.")
+        return self.unknown_tool(name)
+
+    def _tool_meant(self, name: str) -> CatalogTool | None:
+        """The tool of this name, or the one that owns the type of this name."""
+        parsed = NAME.fullmatch(name[:MAX_NAME_CHARS])
+        return self._by_prefix.get(parsed["owner"]) if parsed else self.tools.get(name)
+
+    def _look_up(self, name: str, observed: dict[str, str]) -> ToolTypes | Place | None:
+        parsed = NAME.fullmatch(name[:MAX_NAME_CHARS])
+        if tool := self._tool_meant(name):
+            types = ToolTypes(tool, observed.get(tool.name, ""))
+            return types.names.find(parsed) if parsed else types
+        return self._shared_type(parsed) if parsed else None
+
+    def _shared_type(self, name: re.Match[str]) -> Place | None:
+        """A type that only hidden tools use is hidden with them."""
+        source = next((source for source in self.tool_counts if owner_prefix(source) == name["owner"]), None)
+        tools = [tool for tool in self.tools.values() if tool.source == source]
+        document = tools[0].definitions.document if tools else None
+        place = document.names.find(name) if document else None
+        if place is None:
+            return None
+        schemas = (schema for tool in tools for schema in (tool.input_json, tool.output_json))
+        return place if place.definition in tools[0].definitions.reached_from(schemas) else None
+
+    @cached_property
+    def _by_prefix(self) -> dict[str, CatalogTool]:
+        return {owner_prefix(name): tool for name, tool in self.tools.items()}
