@@ -6,6 +6,7 @@ from django.core.management import CommandError, CommandParser
 
 from codemode_platform.management.base import PlatformCommand, find_tenant, wait_for_servers
 from codemode_platform.management.progress_bar import progress_bars
+from tenants.catalog.search.model import model_warning
 from tenants.catalog.search.vectors import embed_now
 from tenants.tenantfile.applying import apply_tenant
 from tenants.tenantfile.reading import read_file
@@ -35,6 +36,8 @@ class Command(PlatformCommand):
         if not dry_run:
             with progress_bars():
                 embedded = embed_now(find_tenant(report.tenant).pk)
+            if warning := model_warning():
+                self.stdout.write(f"! {warning}")
             if report.changes or embedded:
                 wait_for_servers()
         if not report.changes:

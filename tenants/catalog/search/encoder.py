@@ -27,9 +27,9 @@ class Encoder:
         self._identity = b"".join(_digest(file) for file in (network, tokenizer))
         self.dimensions = len(self.embed("A model that cannot embed fails here."))
 
-    def embed(self, text: str) -> NDArray[np.float32]:
+    def embed(self, text: str, max_tokens: int = MAX_TOKENS) -> NDArray[np.float32]:
         """A unit vector. Texts are not batched: on a CPU it is no faster, and quantising would mix their scales."""
-        ids = np.array([self._tokenizer.encode(text, padding=None, truncation=Truncation(MAX_TOKENS)).ids], np.int64)
+        ids = np.array([self._tokenizer.encode(text, padding=None, truncation=Truncation(max_tokens)).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         [output] = self._session.run(None, {name: inputs[name] for name in self._inputs})[0]
         vector: NDArray[np.float32] = np.atleast_2d(output).mean(axis=0, dtype=np.float32)
@@ -39,9 +39,9 @@ class Encoder:
         """The same for as long as the text's vector is."""
         return hashlib.sha256(self._identity + text.encode()).hexdigest()
 
-    def pieces(self, word: str) -> int:
-        """How many tokens the word takes: one for a common word, and many for gibberish."""
-        return len(self._tokenizer.encode(word, add_special_tokens=False, padding=None).ids)
+    def pieces(self, text: str) -> int:
+        """How many tokens it takes: one for a common word, and many for gibberish."""
+        return len(self._tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None).ids)
 
 
 def _digest(path: Path) -> bytes:

@@ -22,6 +22,7 @@ MIN_SIMILARITY = 0.25  # for a tool that shares no word with the query
 MIN_SIMILARITY_TO_GIBBERISH = 0.5  # which lies close to any tool that is full of abbreviations
 MIN_LETTERS_PER_PIECE = 3  # the model cuts gibberish finer than this
 MAX_CORRECTIONS = 4
+MAX_QUERY_TOKENS = 32  # the model's time grows with each; keywords still see the whole query
 
 
 class SearchIndex:
@@ -56,7 +57,7 @@ class SearchIndex:
         unknown = [word for word in dict.fromkeys(given) if self._may_be_misspelt(word)][:MAX_CORRECTIONS]
         corrections = {word: right for word in unknown if (right := self._word_speller.correct(word))}
         meant = [corrections.get(word, word) for word in given]
-        corrected = query
+        corrected = query.encode(errors="replace").decode()  # the tokenizer refuses a lone surrogate
         for word, right in corrections.items():
             corrected = re.sub(re.escape(word), right, corrected, flags=re.IGNORECASE)
 
@@ -90,7 +91,7 @@ class SearchIndex:
         if not (self.encoder and self._vectors is not None and self._embedded.any() and meant):
             return keywords
         # Not `@`, for which BLAS would wake a thread on every core.
-        similarity = np.einsum("ij,j->i", self._vectors, self.encoder.embed(query)).clip(min=0)
+        similarity = np.einsum("ij,j->i", self._vectors, _embed(self.encoder, query, meant)).clip(min=0)
         # A tool that is waiting for its vector is taken to be as close as its keywords suggest.
         guessed = similarity.max() * keywords / (keywords.max() or 1)
         similarity = np.where(self._embedded, similarity, guessed)
@@ -98,3 +99,9 @@ class SearchIndex:
         matches = (keywords > 0) | (similarity >= (MIN_SIMILARITY if is_language else MIN_SIMILARITY_TO_GIBBERISH))
         scores: NDArray[np.float32] = (similarity + KEYWORD_WEIGHT * keywords) * matches
         return scores
+
+
+def _embed(encoder: "Encoder", query: str, meant: list[str]) -> NDArray[np.float32]:
+    if encoder.pieces(query) > MAX_QUERY_TOKENS:
+        query = " ".join(word for word in dict.fromkeys(meant) if not word.isdigit())
+    return encoder.embed(query, MAX_QUERY_TOKENS)

@@ -36,19 +36,27 @@ def model_status() -> ModelStatus:
     return ModelStatus(str(model), "" if model in _encoders else _problems.get(model, "The model is still loading."))
 
 
+def model_warning() -> str:
+    """For the operator, when a model is wanted and is not in use."""
+    problem = model_status().problem
+    return f"Search goes by keywords alone. {problem}" if problem and settings.CODEMODE_SEARCH_MODEL else ""
+
+
 def loaded_model() -> "Encoder | None":
-    return _encoders.get(settings.CODEMODE_SEARCH_MODEL)
+    return _encoders.get(settings.CODEMODE_SEARCH_MODEL or "")
 
 
-def load_model(*, download_s: float = 0) -> "Encoder | None":
-    """The model, if it can be had. The network is used only with `download_s`, for no longer than that."""
+def download_model(seconds: float) -> None:
+    """The only use of the network. It does nothing when the model is on this machine."""
+    if isinstance(model := settings.CODEMODE_SEARCH_MODEL, str):
+        model_files.download(model, seconds)
+
+
+def load_model() -> "Encoder | None":
+    """The model, if it is on this machine."""
     model = settings.CODEMODE_SEARCH_MODEL
-    if model is None or model in _encoders:
-        return loaded_model()
-    if download_s and isinstance(model, str):
-        model_files.download(model, download_s)  # outside the lock, which a search may want
     with _lock:
-        if model not in _encoders:
+        if model and model not in _encoders:
             _load(model)
     return loaded_model()
 

@@ -4,8 +4,12 @@ import hashlib
 import threading
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from django.conf import settings
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
 
 NETWORKS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 TOKENIZER = "tokenizer.json"
@@ -33,11 +37,13 @@ def download(name: str, seconds: float) -> None:
     failure = _failure_file(name)
     if find(name) or (failure.exists() and time.time() - failure.stat().st_mtime < RETRY_AFTER_S):
         return
+    from huggingface_hub import HfApi  # here, so that a slow import is not taken for a slow hub
+
     answered = threading.Event()
 
     def fetch() -> None:
         try:
-            _fetch(name, answered)
+            _fetch(HfApi(), name, answered)
             failure.unlink(missing_ok=True)
         except Exception as error:  # of the hub's client, its HTTP library or the disk
             failure.write_text(first_line(error))
@@ -56,17 +62,16 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
 
 
-def _fetch(name: str, answered: threading.Event) -> None:
-    from huggingface_hub import file_exists, hf_hub_download
+def _fetch(hub: "HfApi", name: str, answered: threading.Event) -> None:
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
     for network in NETWORKS:
-        exists = file_exists(name, network)
+        exists = hub.file_exists(name, network)
         answered.set()
         if exists:
-            hf_hub_download(name, TOKENIZER)
-            hf_hub_download(name, network)
+            hub.hf_hub_download(name, TOKENIZER)
+            hub.hf_hub_download(name, network)
             return
     raise FileNotFoundError("the hub has no ONNX model of this name")
 

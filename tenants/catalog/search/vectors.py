@@ -10,7 +10,7 @@ import msgspec
 from django.db import transaction
 
 from tenants import progress
-from tenants.catalog.search.model import load_model
+from tenants.catalog.search.model import download_model, load_model
 from tenants.catalog.search.texts import passage
 from tenants.models import Tenant, Tool
 from tenants.scoping import tenant_scope
@@ -40,7 +40,8 @@ def read_vectors(tenant_id: int, encoder: "Encoder", passages: Sequence[str]) ->
 
 def embed_now(tenant_id: int) -> int:
     """`embed_changed` for a command: at full speed, and fetching the model if need be."""
-    encoder = load_model(download_s=DOWNLOAD_S)
+    download_model(DOWNLOAD_S)
+    encoder = load_model()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as threads:
         return embed_changed(tenant_id, encoder, threads) if encoder else 0
 
