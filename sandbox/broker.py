@@ -68,6 +68,9 @@ class Broker:
         self._trail.close_call(self._trail.open_call(name), _STATUSES.get(code, "invalid"), failure)
         return failure
 
+    async def take_turn(self, payload_bytes: int = 0) -> None:
+        await self._turns.take(self._caller.tenant_id, CALL_COST_S + payload_bytes * BYTE_COST_S)
+
     def close(self) -> None:
         """Drop the open calls, except writes already sent: those run on, and their rows get the outcome."""
         for task, row in self._open.items():
@@ -89,9 +92,8 @@ class Broker:
         return arguments
 
     async def _call(self, row: CallRow, name: str, arguments_json: bytes, arguments: Any) -> bytes:
-        tenant_id = self._caller.tenant_id
         async with self._slots:
-            await self._turns.take(tenant_id, CALL_COST_S + len(arguments_json) * BYTE_COST_S)
+            await self.take_turn(len(arguments_json))
             if arguments is _UNREAD:
                 arguments = self._read(row, arguments_json)
             if isinstance(arguments, CallError):
@@ -112,7 +114,7 @@ class Broker:
             result = await connection.call(
                 ToolCall(tool.own_name, tool.input_schema, tool.route, tool.effect, arguments, self._caller)
             )
-        self._turns.charge(tenant_id, len(result) * BYTE_COST_S)
+        self._turns.charge(self._caller.tenant_id, len(result) * BYTE_COST_S)
         if is_too_deep(result):
             raise CallError("too_large", f"The tool ran, but its result nests over {MAX_NESTING} deep.", in_doubt=True)
         observe(tool, result)

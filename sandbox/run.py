@@ -47,7 +47,7 @@ class ScriptRun:
         self._console = console
         self._console_room = MAX_CONSOLE_CHARS
         self._reply_chars = 0
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.Task[None] | None = None
 
     async def run(self, script: str, reply_chars: int) -> Returned | Failure:
         self._reply_chars = reply_chars
@@ -137,9 +137,12 @@ class ScriptRun:
         self._cancel_timer()
         if frame.clock:
             delay = min(frame.clock / 1000 - time.time(), self._policy.timeout_ms / 1000 + 1)
-            self._timer = self._loop.call_later(max(delay, 0), self._tick, frame.clock)
+            self._timer = asyncio.create_task(self._tick(delay, frame.clock))
 
-    def _tick(self, due: float) -> None:
+    async def _tick(self, delay: float, due: float) -> None:
+        await asyncio.sleep(delay)
+        await self._broker.take_turn()  # a short interval costs the server as much as a flood of calls
+        self._timer = None
         self._send(Kind.TICK, 0, b"", not_before=due)  # the loop's timers can fire a little early
 
     def _cancel_timer(self) -> None:
@@ -170,8 +173,13 @@ class ScriptRun:
         self._end(Failure(cause.code, cause.message, line), reuse_worker=failed.reusable and not self._open_calls)
 
     def _time_out(self) -> None:
-        state = f"still waiting for {len(self._open_calls)} tool call(s)" if self._open_calls else "still running"
         advice = "Make independent calls together with Promise.all, look for an endless loop, or split the work."
+        if self._open_calls:
+            state = f"still waiting for {len(self._open_calls)} tool call(s)"
+        elif self._timer and self._frames_reported == self._frames_sent:
+            state, advice = "waiting on a timer", "Wait less, and clear any interval that you start."
+        else:
+            state = "still running"
         self._end(Failure("timeout", f"The script was {state} at its limit of {self._policy.timeout_ms} ms. {advice}"))
 
     def _send(self, kind: Kind, number: int, body: bytes, not_before: float = 0) -> None:

@@ -78,7 +78,11 @@ class ForkServer:
             raise SandboxUnavailable(f"cannot fork: {os.strerror(-pid)}" if pid < 0 else "the fork server ended")
         worker = Worker(pid, shape, self._reap)
         self._workers[worker] = on_gone
-        await self._loop.create_unix_connection(lambda: worker, sock=ours)
+        try:
+            await self._loop.create_unix_connection(lambda: worker, sock=ours)
+        except OSError:
+            ours.close()
+            worker.kill()  # the pool finds it dead, like any other that ends at once
         return worker
 
     def close(self) -> None:

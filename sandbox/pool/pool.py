@@ -29,6 +29,7 @@ class Node(Protocol):
     forks: Forks
     max_workers: int
     running: int
+    queueing: dict["Pool", None]  # the pools in which scripts wait, longest waiting first
 
     def make_room(self) -> None: ...
 
@@ -48,6 +49,7 @@ class Pool:
 
     async def acquire(self, owner: str, shape: Shape) -> Worker:
         """Raises Busy or SandboxUnavailable."""
+        self.used_at = time.monotonic()  # or it could be closed as idle while this waits for room on the node
         await self._take_slot()
         try:
             worker = self._take_idle(owner, shape) or await self._fork_in_turn(owner, shape)
@@ -73,7 +75,6 @@ class Pool:
         for _ in range(min(self.limits.warm - len(self._idle) - len(self._forking), MAX_WARMED_AT_ONCE)):
             if self._node.forks.worker_count < self._node.max_workers // 2:
                 self._fork(self.warm_shape).add_done_callback(self._rest_when_forked)
-        self._admit()  # other tenants may have left room
 
     @property
     def idle_count(self) -> int:
@@ -106,6 +107,7 @@ class Pool:
             raise busy
         turn = asyncio.get_running_loop().create_future()
         self._queue.append(turn)
+        self._node.queueing[self] = None
         self._admit()  # the limit may have been raised
         try:
             async with asyncio.timeout(QUEUE_WAIT_S):
@@ -122,13 +124,16 @@ class Pool:
     def _free_slot(self) -> None:
         self._count(-1)
         self.used_at = time.monotonic()
-        self._admit()
+        for pool in list(self._node.queueing):  # what it waits for may be room on the node
+            pool._admit()
 
     def _admit(self) -> None:
         while self._queue and self._has_room:
             if not (turn := self._queue.popleft()).done():
                 self._count(+1)
                 turn.set_result(None)
+        if not self._queue:
+            self._node.queueing.pop(self, None)
 
     def _take_idle(self, owner: str, shape: Shape) -> Worker | None:
         for wanted in (owner, None):

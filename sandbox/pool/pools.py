@@ -1,6 +1,7 @@
 """Every tenant's pool on this node."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,6 +11,8 @@ from sandbox.pool.governor import WORKER_BYTES, Governor
 from sandbox.pool.pool import Pool, PoolLimits
 from sandbox.pool.worker import Shape, Worker
 
+logger = logging.getLogger(__name__)
+
 TEND_INTERVAL_S = 1
 CLOSE_AFTER_S = 60
 
@@ -18,6 +21,7 @@ class Pools:
     def __init__(self, max_workers: int, memory_bytes: int) -> None:
         self.forks = Forks()
         self.running = 0
+        self.queueing: dict[Pool, None] = {}
         # At most half the memory goes on merely having workers.
         self.max_workers = max(2, min(max_workers, memory_bytes // (2 * WORKER_BYTES)))
         self._governor = Governor(memory_bytes)
@@ -54,9 +58,15 @@ class Pools:
     async def _tend_forever(self) -> None:
         while True:
             await asyncio.sleep(TEND_INTERVAL_S)
-            self._governor.check_idle()
-            for tenant_id, pool in list(self._pools.items()):
-                if pool.running or time.monotonic() - pool.used_at < CLOSE_AFTER_S:
-                    pool.tend()
-                else:
-                    self._pools.pop(tenant_id).close()
+            try:
+                self._tend()
+            except Exception:
+                logger.exception("Tending the worker pools failed")
+
+    def _tend(self) -> None:
+        self._governor.check_idle()
+        for tenant_id, pool in list(self._pools.items()):
+            if pool.running or time.monotonic() - pool.used_at < CLOSE_AFTER_S:
+                pool.tend()
+            else:
+                self._pools.pop(tenant_id).close()

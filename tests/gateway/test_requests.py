@@ -101,6 +101,6 @@ def test_a_notice_cancels_the_callers_own_script(make_tenant, upstream):
     reply = in_background(tenant.execute, "await callTool('up_wait'); await callTool('up_save')")
     eventually(lambda: upstream.calls)
     assert post(tenant.with_new_key(), json=notice).status_code == 202
-    assert tenant.rows("executions/")[0]["status"] == "running"
+    assert eventually(lambda: tenant.rows("executions/"))[0]["status"] == "running"
     post(tenant, json=notice)
     assert reply.result().code == "cancelled"

@@ -28,3 +28,9 @@ def test_the_memory_limit_follows_the_policy(make_tenant):
     assert tenant.execute(script).code == "memory_limit"
     tenant.change_policy(memory_limit_mb=64)
     assert tenant.execute(script).value == 20e6
+
+
+def test_a_timeout_tells_a_timer_from_a_loop(make_tenant):
+    tenant = make_tenant(timeout_ms=1000)
+    assert "waiting on a timer" in tenant.execute("await new Promise(wake => setTimeout(wake, 9000))").message
+    assert "still running" in tenant.execute("await new Promise(wake => setTimeout(wake, 1)); for (;;);").message
