@@ -8,8 +8,10 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from tenants import demo
-from tenants.models import Key, Policy, Tenant
+from tenants.callers import Caller
+from tenants.models import Tenant
 from tenants.scoping import tenant_scope
+from tenants.services.keys import create_key
 from tenants.tenantfile.applying import apply_tenant
 from tenants.tenantfile.reading import read_file
 
@@ -36,7 +38,7 @@ def _create_demo() -> list[str]:
     folder = Path(demo.__file__).parent
     tenant = Tenant.objects.get(slug=apply_tenant(read_file(folder / "tenant.yaml"), folder).tenant)
     with tenant_scope(tenant.pk):
-        key = Key.issue(Policy.objects.get(), name="first key")
+        _, key = create_key(Caller.at_command_line(tenant.pk), name="first key")
     server = {"type": "http", "url": tenant.endpoint, "headers": {"Authorization": f"Bearer {key}"}}
     config = json.dumps({"mcpServers": {"codemode": server}}, indent=2)
     return [f"  Demo key  {key}", "", "Paste this into your MCP client's configuration:", "", config]

@@ -11,6 +11,7 @@ from rest_framework.generics import get_object_or_404
 
 from sandbox.models import AuditRow, Call, Execution
 from tenants.api.base import JsonText, TenantViewSet
+from tenants.callers import Power
 
 Audited = TypeVar("Audited", bound=AuditRow)
 
@@ -73,7 +74,7 @@ class CallFilter(AuditFilter):
 
 class AuditViewSet(mixins.ListModelMixin, TenantViewSet[Audited]):
     def readable(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        return rows if self.caller.reads_all_history else rows.filter(caller=self.caller.id)
+        return rows if self.caller.can(Power.AUDIT) else rows.filter(caller=self.caller.id)
 
 
 class ExecutionViewSet(mixins.RetrieveModelMixin, AuditViewSet[Execution]):

@@ -17,7 +17,7 @@ from sandbox.nesting import is_too_deep
 from sandbox.outcome import Failure
 from sandbox.turns import BYTE_COST_S, CALL_COST_S, Turns
 from sandbox.worker.protocol import MAX_NESTING, MAX_PAYLOAD_BYTES
-from tenants.callers import Caller
+from tenants.callers import ACCESS_ENDED, Caller
 from tenants.catalog.observing import observe
 from tenants.catalog.signatures import arguments_type
 from tenants.catalog.tool import CatalogTool
@@ -126,7 +126,7 @@ class Broker:
         except DatabaseError:
             raise CallError("upstream_unavailable", "The call was not sent: its policy cannot be read now.") from None
         if access is None:
-            raise CallError("denied", "This key is no longer valid.")
+            raise CallError("denied", ACCESS_ENDED)
         return access
 
     async def _commit_intent(self, row: CallRow) -> None:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any, Self
 
+import anyio
 import msgspec
 from django.conf import settings
 from limits import RateLimitItemPerMinute
@@ -14,6 +15,7 @@ from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
 
 from sandbox.audit.recovery import Lease
+from sandbox.audit.retention import prune_forever
 from sandbox.audit.trail import Trail
 from sandbox.audit.writer import AuditUnavailable, AuditWriter
 from sandbox.broker import Broker
@@ -23,17 +25,20 @@ from sandbox.pool.pool import PoolLimits
 from sandbox.pool.pools import Pools
 from sandbox.pool.worker import Shape
 from sandbox.run import ScriptRun
+from sandbox.stopping import Stopper
 from sandbox.turns import Turns
 from sandbox.worker.protocol import Returned
 from sandbox.worker.reply import render
-from tenants.callers import Caller
+from tenants.callers import ACCESS_ENDED, Caller
 from tenants.catalog.view import MAX_REPLY_CHARS
 from tenants.registry import Registry
 from tenants.rules import PolicySpec
 from tenants.snapshot import Snapshot
+from tenants.tasks import spawn
 
 logger = logging.getLogger(__name__)
 
+EXECUTOR = "codemode.executor"  # a view finds the server's own under this key of `request.scope`
 MAX_SCRIPT_CHARS = 100_000
 LATE_WRITE_GRACE_S = 10
 
@@ -46,7 +51,8 @@ class Executor:
         self.registry = Registry(keeps_sources_synced=is_server)
         self.pools = Pools(settings.CODEMODE_MAX_WORKERS, settings.CODEMODE_WORKER_MEMORY_MB << 20)
         self.turns = Turns()
-        self.running = 0
+        self._stopper = Stopper(self.registry)
+        self._pruning = spawn(prune_forever()) if is_server else None
         self._audit = AuditWriter()
         self._lease = Lease()
         self._rates = MovingWindowRateLimiter(MemoryStorage())
@@ -62,15 +68,20 @@ class Executor:
         finally:
             await executor._close()
 
+    @property
+    def running(self) -> int:
+        return len(self._stopper.running)
+
     async def run_script(
         self,
         caller: Caller,
         script: str,
         *,
+        on_start: Callable[[str], None] | None = None,
         on_call: Callable[[str], None] | None = None,
         reply_chars: int = MAX_REPLY_CHARS,
     ) -> Outcome:
-        """`on_call` is told the name of each tool whose call has settled. Cancelling stops the script."""
+        """`on_start` is told the execution's id, and `on_call` the tool of each settled call. Cancelling stops it."""
 
         async def work(snapshot: Snapshot, policy: PolicySpec, broker: Broker, console: list[str]) -> Ending:
             if len(script) > MAX_SCRIPT_CHARS:
@@ -88,7 +99,7 @@ class Executor:
             except SandboxUnavailable as error:
                 return Failure("sandbox_crashed", f"The script was not run, as there is no sandbox: {error}.")
 
-        return await self._execute(caller, script[:MAX_SCRIPT_CHARS], work)
+        return await self._execute(caller, script[:MAX_SCRIPT_CHARS], work, on_start)
 
     async def call_tool(self, caller: Caller, name: str, arguments: dict[str, Any]) -> Outcome:
         """One call without a script, as an execution of its own."""
@@ -105,10 +116,12 @@ class Executor:
 
         return await self._execute(caller, None, work)
 
-    async def _execute(self, caller: Caller, script: str | None, work: Work) -> Outcome:
+    async def _execute(
+        self, caller: Caller, script: str | None, work: Work, on_start: Callable[[str], None] | None = None
+    ) -> Outcome:
         access = await self.registry.access(caller)
         if access is None:
-            return Outcome(None, Failure("denied", "This key is no longer valid."))
+            return Outcome(None, Failure("denied", ACCESS_ENDED))
         if self._audit.is_failing and not await self._commit():
             return Outcome(None, Failure("busy", "Nothing ran: the audit log cannot be written. Retry later."))
         tenant, view = access
@@ -116,14 +129,23 @@ class Executor:
         broker = Broker(self.registry, self.turns, trail, caller, self._late_writes)
         console: list[str] = []
         ending: Ending = Failure("cancelled", "The client disconnected or cancelled, or the server stopped.")
-        self.running += 1
+
+        def stop(message: str) -> None:
+            nonlocal ending
+            ending = Failure("cancelled", message)
+            scope.cancel()
+
         try:
-            ending = self._over_rate(caller, view.policy) or await work(tenant.snapshot, view.policy, broker, console)
+            with anyio.CancelScope() as scope, self._stopper.watch(trail.execution_id, caller, stop):
+                if on_start:
+                    on_start(trail.execution_id)
+                ending = self._over_rate(caller, view.policy) or await work(
+                    tenant.snapshot, view.policy, broker, console
+                )
         except Exception:
             logger.exception("Execution %s failed inside the platform", trail.execution_id)
             ending = Failure("sandbox_crashed", "The platform failed. Its log has the details.")
         finally:
-            self.running -= 1
             broker.close()
             trail.close(ending, "\n".join(console))
         if not await self._commit():
@@ -148,6 +170,9 @@ class Executor:
         return True
 
     async def _close(self) -> None:
+        self._stopper.close()
+        if self._pruning:
+            self._pruning.cancel()
         if self._late_writes:
             _, unanswered = await asyncio.wait(self._late_writes, timeout=LATE_WRITE_GRACE_S)
             for write in unanswered:

@@ -99,3 +99,34 @@ class Call(AuditRow):
 
     def __str__(self) -> str:
         return f"{self.tool} in {self.execution_id}"
+
+
+class StopRequest(models.Model):
+    """Tells the process that runs an execution to cancel it."""
+
+    execution = models.OneToOneField(Execution, on_delete=models.CASCADE, primary_key=True)
+    requested_by = models.CharField(max_length=150)
+
+    def __str__(self) -> str:
+        return f"stop {self.execution_id}"
+
+
+class Tally(TenantOwned):
+    """How many executions, or calls of one tool, had one outcome in one hour."""
+
+    tenant = models.ForeignKey(Tenant, on_delete=models.CASCADE, db_index=False, db_constraint=False)
+    hour = models.DateTimeField()
+    kind = models.CharField(max_length=10)  # "execution" or "call"
+    tool = models.CharField(max_length=300, blank=True)
+    outcome = models.CharField(max_length=32)  # a call's status; an execution's error code, or "succeeded"
+    bucket = models.PositiveSmallIntegerField()  # of an execution's duration
+    count = models.PositiveBigIntegerField()
+    total_ms = models.FloatField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "kind", "hour", "tool", "outcome", "bucket"], name="tally_cell")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.count} {self.kind}s at {self.hour}"

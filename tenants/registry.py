@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+from django.core.exceptions import PermissionDenied
 from django.db import DatabaseError, connection
 
 from tenants.callers import Caller
@@ -14,6 +15,7 @@ from tenants.catalog.view import CatalogView
 from tenants.database import in_thread
 from tenants.encryption import DecryptionError
 from tenants.models import Key, Source, Tenant
+from tenants.models.keys import LAST_USE_PRECISION
 from tenants.resync import Resyncer
 from tenants.scoping import tenant_scope
 from tenants.snapshot import Snapshot
@@ -35,6 +37,7 @@ class ActiveTenant:
         self.latest_revision: uuid.UUID | None = snapshot.revision
         self.checked_at = self.used_at = time.monotonic()
         self.changed = asyncio.Event()  # set and replaced at each new snapshot
+        self.use_noted_until: dict[str, float] = {}  # by key
         self._connections: dict[str, Connection] = {}
         self._watch_sources()
 
@@ -109,7 +112,16 @@ class Registry:
             await self._poll()  # so that a new key works at once
             tenant = await self.tenant(slug)
         caller = tenant.snapshot.key_holders.get(digest) if tenant else None
-        return caller if tenant and caller and tenant.snapshot.view_for(caller) else None
+        if tenant is None or caller is None:
+            return None
+        if tenant.snapshot.is_suspended:
+            raise PermissionDenied("This tenant is suspended.")
+        if tenant.snapshot.view_for(caller) is None:
+            return None
+        if time.monotonic() > tenant.use_noted_until.get(digest, 0):
+            tenant.use_noted_until[digest] = time.monotonic() + LAST_USE_PRECISION.total_seconds()
+            spawn(in_thread(_note_use)(caller.tenant_id, digest))
+        return caller
 
     async def close(self) -> None:
         self._poller.cancel()
@@ -164,6 +176,12 @@ class Registry:
             if self._tenants:
                 with suppress(DatabaseError):  # requests will meet the same error, and report it
                     await self._poll()
+
+
+def _note_use(tenant_id: int, digest: str) -> None:
+    with tenant_scope(tenant_id), suppress(DatabaseError):
+        for key in Key.objects.filter(digest=digest):
+            key.note_use()
 
 
 def _report_health(spec: SourceSpec, problem: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from tenants.callers import Caller
+from tenants.callers import OPERATOR, Caller, Power
 from tenants.catalog.catalog import Catalog
 from tenants.catalog.view import CatalogView
 from tenants.models import Tenant
@@ -20,6 +20,7 @@ class Snapshot:
     catalog_revision: uuid.UUID
     worker_pool_size: int
     max_concurrent_executions: int
+    is_suspended: bool
     catalog: Catalog
     views: Mapping[str, CatalogView]  # by the policy's name
     callers: Mapping[str, Caller]  # by id
@@ -34,6 +35,10 @@ class Snapshot:
         with tenant_scope(tenant.pk):
             keys = tenant.key_set.filter(revoked_at=None).select_related("policy")
             key_holders = {key.digest: key.caller() for key in keys}
+            members = tenant.member_set.filter(user__is_active=True).select_related("policy", "user")
+            callers = {
+                caller.id: caller for caller in (*key_holders.values(), *(member.caller() for member in members))
+            }
             policies = [policy.spec() for policy in tenant.policy_set.all()]
             if previous and previous.catalog_revision == tenant.catalog_revision:
                 catalog = previous.catalog
@@ -45,17 +50,20 @@ class Snapshot:
             catalog_revision=tenant.catalog_revision,
             worker_pool_size=tenant.worker_pool_size,
             max_concurrent_executions=tenant.max_concurrent_executions,
+            is_suspended=tenant.suspended,
             catalog=catalog,
             views={policy.name: CatalogView(catalog, policy) for policy in policies},
-            callers={caller.id: caller for caller in key_holders.values()},
+            callers=callers,
             key_holders=key_holders,
         )
 
     def view_for(self, caller: Caller) -> CatalogView | None:
         """What the caller may use now, or None if its access has ended."""
-        current = caller if caller.id == Caller.OPERATOR else self.callers.get(caller.id)
-        if current is None or current.tenant_id != caller.tenant_id:
+        current = caller if caller.role == OPERATOR else self.callers.get(caller.id)
+        if self.is_suspended or current is None or self.tenant_id != caller.tenant_id:
             return None
         if current.expires_at is not None and current.expires_at <= time.time():
             return None
-        return self.views.get(current.policy)
+        return self.views.get(
+            caller.policy if caller.has_chosen_policy and current.can(Power.ADMINISTER) else current.policy
+        )

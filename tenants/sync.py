@@ -54,7 +54,7 @@ async def fetch_tools_once(spec: SourceSpec, document: bytes | None) -> Listing 
 
 def store_tools(source: Source, listing: Listing) -> ToolChanges:
     """Make the source's tools match its listing. Call this in a transaction."""
-    stored = {tool.name: tool for tool in Tool.objects.filter(source=source).only("name", "enabled", *Tool.SYNCED)}
+    stored = {tool.name: tool for tool in Tool.objects.filter(source=source).only("name", *Tool.LOGGED, *Tool.SYNCED)}
     added, changed = [], []
     for tool in _rows(source, listing.tools):
         before = stored.pop(tool.name, None)
@@ -65,8 +65,10 @@ def store_tools(source: Source, listing: Listing) -> ToolChanges:
     Tool.objects.bulk_create(
         added + changed, update_conflicts=True, unique_fields=["tenant", "name"], update_fields=Tool.SYNCED
     )
-    # A disabled tool's row stays, or an upstream could enable it by dropping it for one sync.
-    removed = [] if listing.is_partial else [tool for tool in stored.values() if tool.enabled]
+    # A row that an admin changed stays, or an upstream could undo that by dropping the tool for one sync.
+    removed = (
+        [] if listing.is_partial else [tool for tool in stored.values() if tool.enabled and not tool.effect_override]
+    )
     Tool.objects.filter(pk__in=[tool.pk for tool in removed]).delete()
     if Tool.objects.filter(tenant=source.tenant_id).count() > MAX_TOOLS:
         raise ValidationError(f"Source {source.name} would take the tenant past {MAX_TOOLS:,} tools.")

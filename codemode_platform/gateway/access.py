@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.db import DatabaseError
 from django.http.request import split_domain_port, validate_host
 from starlette.responses import JSONResponse
@@ -35,6 +36,8 @@ class Guard:
         secret = bearer_secret(headers.get(b"authorization", b"").decode("latin-1"))
         try:
             caller = secret and await self._registry.authenticate(scope["url_route"]["kwargs"]["tenant"], secret)
+        except PermissionDenied as error:
+            return refusal(403, str(error))
         except DatabaseError:
             return refusal(503, "The database is unavailable. Retry shortly.", {"Retry-After": "1"})
         if not caller:

@@ -12,7 +12,7 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from tenants.models import Policy, Tenant
+from tenants.models import Tenant
 from tenants.validation import suggestion
 
 
@@ -60,11 +60,3 @@ def find_tenant(slug: str) -> Tenant:
     if tenant := Tenant.objects.filter(slug=slug).first():
         return tenant
     raise CommandError(f"There is no tenant {slug}. {suggestion(slug, Tenant.objects.values_list('slug', flat=True))}")
-
-
-def find_policy(name: str) -> Policy:
-    """In the tenant that is in scope."""
-    if policy := Policy.objects.filter(name=name).first():
-        return policy
-    known = suggestion(name, Policy.objects.values_list("name", flat=True))
-    raise CommandError(f"The tenant has no policy {name}; choose one with --policy. {known}")

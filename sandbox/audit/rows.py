@@ -2,6 +2,8 @@
 
 import os
 import time
+import uuid
+from datetime import datetime
 
 import msgspec
 
@@ -19,6 +21,11 @@ class _Ids:
 
 
 new_id = _Ids().new
+
+
+def first_id_at(moment: datetime) -> uuid.UUID:
+    """Lets a span of time be looked up as a span of ids, which the indexes hold."""
+    return uuid.UUID(int=max(0, int(moment.timestamp() * 1000)) << 80)
 
 
 class Row(msgspec.Struct, kw_only=True):

@@ -5,7 +5,7 @@ import uuid
 import msgspec
 
 from sandbox.audit.payloads import keep
-from sandbox.audit.rows import CallRow, ExecutionRow, Row
+from sandbox.audit.rows import CallRow, ExecutionRow
 from sandbox.audit.writer import AuditWriter
 from sandbox.outcome import Failure
 from sandbox.worker.protocol import MAX_NAME_CHARS, Returned
@@ -70,12 +70,13 @@ class Trail:
             row.status = "succeeded"
             self._close(row, outcome.text.encode() if outcome.is_json else msgspec.json.encode(outcome.text))
 
-    def _close(self, row: Row, outcome: bytes | Failure) -> None:
+    def _close(self, row: CallRow | ExecutionRow, outcome: bytes | Failure) -> None:
         if isinstance(outcome, Failure):
             row.error_code, row.error_message = outcome.code, self._text(outcome.message)
         else:
             row.result, row.result_size, row.result_sha256 = keep(outcome, self._redactor)
         row.stop_clock()
+        self._writer.tallies.add(row)
         self._writer.record(row)
 
     def _text(self, text: str, *, is_code: bool = False) -> str:

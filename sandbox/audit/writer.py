@@ -12,6 +12,7 @@ import msgspec
 from django.db import connection, transaction
 
 from sandbox.audit.rows import CallRow, ExecutionRow, Row
+from sandbox.audit.tally import Tallies
 from sandbox.models import Call, Execution
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class AuditUnavailable(Exception):
 class AuditWriter:
     def __init__(self) -> None:
         self.is_failing = False
+        self.tallies = Tallies()
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="audit")
         self._unwritten: dict[str, Row] = {}
@@ -60,6 +62,7 @@ class AuditWriter:
         await waiter
 
     async def close(self) -> None:
+        await self.tallies.close()
         try:
             await self.commit()
         except AuditUnavailable:

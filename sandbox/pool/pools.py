@@ -44,6 +44,11 @@ class Pools:
             self._governor.take_back(worker)
             pool.release(worker)
 
+    def use(self, tenant_id: int) -> tuple[int, int]:
+        """How many of the tenant's workers on this node are running, and how many idle."""
+        pool = self._pools.get(tenant_id)
+        return (pool.running, pool.idle_count) if pool else (0, 0)
+
     def make_room(self) -> None:
         """Before a fork for a waiting script: on a full node, an idle worker gives way."""
         if self.forks.worker_count >= self.max_workers:

@@ -14,19 +14,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from tenants.callers import KEY_REFUSED, Caller, bearer_secret
-from tenants.models import Key
-from tenants.scoping import Row, every_tenant, tenant_scope
+from tenants.identity import caller_for_key
+from tenants.scoping import Row, tenant_scope
 
 
 class KeyAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Caller, None]:
-        digest = Key.digest_of(bearer_secret(request.headers.get("Authorization", "")))
-        slug = (request.parser_context or {})["kwargs"]["tenant"]
-        with every_tenant():  # the key is what establishes the tenant
-            key = Key.objects.select_related("tenant", "policy").filter(digest=digest, tenant__slug=slug).first()
-        if key is None or key.status != "active":
+        slug = (request.parser_context or {})["kwargs"].get("tenant")
+        caller = caller_for_key(bearer_secret(request.headers.get("Authorization", "")), slug)
+        if caller is None:
             raise AuthenticationFailed(KEY_REFUSED)
-        return key.caller(), None
+        return caller, None
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"

@@ -62,9 +62,12 @@ def read_definitions(source: Source) -> SharedDefinitions:
 def read_tools(source: Source, rows: QuerySet[Tool]) -> Iterator[CatalogTool]:
     """Those of `rows` that belong to the source."""
     shared = read_definitions(source)
-    columns = ("name", "own_name", "description", "declared_effect", "input_schema", "output_schema", "route")
-    for name, own_name, description, declared, *texts in rows.filter(source=source).values_list(*columns):
-        effect, assumed = source.effect_of(own_name, declared)
+    columns = ("name", "own_name", "description", "declared_effect", "effect_override")
+    rows = rows.filter(source=source)
+    for name, own_name, description, declared, override, *texts in rows.values_list(
+        *columns, "input_schema", "output_schema", "route"
+    ):
+        effect, assumed = source.effect_of(own_name, declared, override)
         input_json, output_json, route_json = texts
         yield CatalogTool(
             name,

@@ -1,5 +1,19 @@
-from tenants.models.access import Key, Member, Policy
+from tenants.models.access import Member, Policy
+from tenants.models.changes import Change
+from tenants.models.keys import Invitation, Key, OperatorKey
 from tenants.models.sources import Source, SourceData, Tool
 from tenants.models.tenant import Tenant, TenantOwned
 
-__all__ = ["Key", "Member", "Policy", "Source", "SourceData", "Tenant", "TenantOwned", "Tool"]
+__all__ = [
+    "Change",
+    "Invitation",
+    "Key",
+    "Member",
+    "OperatorKey",
+    "Policy",
+    "Source",
+    "SourceData",
+    "Tenant",
+    "TenantOwned",
+    "Tool",
+]

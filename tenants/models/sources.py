@@ -17,6 +17,7 @@ from tenants.validation import between, shaped, validate_effects
 
 class Source(TenantOwned):
     SETTINGS = ("name", "kind", "unannotated", "effects", "sync_interval_minutes")
+    LOGGED = (*SETTINGS, "config", "encrypted_credentials", "enabled")
 
     name = models.CharField(
         max_length=40,
@@ -54,6 +55,11 @@ class Source(TenantOwned):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def touches_host(self) -> bool:
+        """If so, only the operator may see or change its `config`."""
+        return self.kind in KINDS and KINDS[self.kind].touches_host
 
     def credentials(self) -> Credentials:
         if not self.encrypted_credentials:
@@ -109,7 +115,9 @@ class Source(TenantOwned):
         packed = zlib.compress(document) if document else b""
         SourceData.objects.update_or_create(tenant_id=self.tenant_id, source=self, defaults={"document": packed})
 
-    def effect_of(self, name: str, declared: str) -> tuple[Effect, bool]:
+    def effect_of(self, name: str, declared: str, override: str) -> tuple[Effect, bool]:
+        if override:
+            return Effect(override), False
         return resolve_effect(name, declared, self.effects, self.unannotated)
 
 
@@ -128,6 +136,7 @@ class Tool(TenantOwned):
     """What a source said of one tool at its last sync, and what an admin made of it."""
 
     SYNCED = ("own_name", "description", "input_schema", "output_schema", "declared_effect", "route")
+    LOGGED = ("enabled", "effect_override")
 
     source = models.ForeignKey(Source, on_delete=models.CASCADE, related_name="tools")
     name = models.CharField(max_length=200, help_text="As scripts call it.")
@@ -141,6 +150,7 @@ class Tool(TenantOwned):
     embedding = models.BinaryField(default=b"")
     embedding_key = models.CharField(max_length=64, blank=True, help_text="Identifies the model and the text embedded.")
     declared_effect = models.CharField(max_length=12, blank=True)
+    effect_override = models.CharField(max_length=12, blank=True, choices=Effect.choices, help_text="Set by an admin.")
     enabled = models.BooleanField(default=True)
 
     class Meta:
@@ -152,4 +162,4 @@ class Tool(TenantOwned):
 
     @property
     def effect(self) -> Effect:
-        return self.source.effect_of(self.own_name, self.declared_effect)[0]
+        return self.source.effect_of(self.own_name, self.declared_effect, self.effect_override)[0]

@@ -11,7 +11,8 @@ from tenants.validation import between, validate_egress_allow
 
 
 class Tenant(models.Model):
-    LIMITS = ("worker_pool_size", "max_concurrent_executions", "egress_allow")
+    LIMITS = ("worker_pool_size", "max_concurrent_executions", "egress_allow", "retention_days")
+    LOGGED = (*LIMITS, "suspended")
 
     slug = models.CharField(
         "name",
@@ -33,6 +34,13 @@ class Tenant(models.Model):
         validators=[validate_egress_allow],
         help_text="Private networks and hosts that this tenant's sources may reach.",
     )
+    retention_days = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=between(1, 10_000),
+        help_text="How long history is kept. Empty means for ever.",
+    )
+    suspended = models.BooleanField(default=False, help_text="Nothing runs. Its history can still be read.")
     created_at = models.DateTimeField(auto_now_add=True)
     # Running servers poll these. They are random, so that saving a stale instance cannot bring an old one back.
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
@@ -51,9 +59,6 @@ class Tenant(models.Model):
     @property
     def endpoint(self) -> str:
         return f"{settings.CODEMODE_PUBLIC_URL}/t/{self.slug}/mcp"
-
-    def clean(self) -> None:
-        self.egress_allow = self.egress_allow or []  # a form reads an emptied JSON box as None
 
     @classmethod
     def announce_change(cls, tenant_id: int, *, catalog: bool) -> None:

@@ -5,12 +5,11 @@ from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import msgspec
 from django.core.exceptions import ValidationError
 
-from tenants.redaction import is_secret_name
 from tenants.validation import shaped
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -207,9 +206,6 @@ def check_url(name: str, url: str, written: str) -> None:
         raise ValidationError(f"{name}: Give a whole address, starting with https:// or http://.")
     if parts.username is not None:
         raise ValidationError(f"{name}: Move the user name and password to an Authorization header.")
-    for parameter, value in parse_qsl(written.partition("?")[2]):
-        if (is_secret_name(parameter) or parameter == "key") and not variables_in(value):
-            raise ValidationError(f"{name}: Write {parameter} as a ${{VARIABLE}}, so that it is stored encrypted.")
 
 
 def check_headers(headers: Mapping[str, str]) -> None:

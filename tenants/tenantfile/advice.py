@@ -10,13 +10,7 @@ from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import CatalogView
 from tenants.models import Source
 from tenants.rules import DESTRUCTIVE, Decision, PolicySpec
-
-MAX_NAMES = 8
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
-    return ", ".join(names[:MAX_NAMES]) + more
+from tenants.validation import some_of
 
 
 def advise(catalog: Catalog, policies: Sequence[PolicySpec]) -> Iterator[str]:

@@ -2,26 +2,30 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Model, RestrictedError
 
+from tenants.callers import Caller
 from tenants.catalog.catalog import Catalog
-from tenants.models import Policy, Source, Tenant
+from tenants.models import Change, Source
 from tenants.scoping import every_tenant
+from tenants.services import changes
+from tenants.services.fields import at
+from tenants.services.policies import delete_policy
+from tenants.services.sources import CONNECTION, delete_source, store_document
 from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
 from tenants.sources.config import SourceSpec
 from tenants.sync import ToolChanges, fetch_tools_once, store_failure, store_tools
-from tenants.tenantfile.advice import advise, advise_on_effects, some_of
+from tenants.tenantfile.advice import advise, advise_on_effects
 from tenants.tenantfile.desktop import desktop_sources, is_desktop_config
 from tenants.tenantfile.draft import Draft, draft_sources, draft_tenant
+from tenants.validation import some_of
 
-_CONNECTION = ("kind", "config", "encrypted_credentials")
+_OPERATOR = Caller.at_command_line()
 
 Documents = dict[str, bytes | None]  # by the source's name
 Listings = dict[str, Listing | CallError]
@@ -32,6 +36,13 @@ class Report:
     tenant: str
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def note(self, change: Change | None) -> None:
+        if change and change.action == Change.Action.CHANGED:
+            differences = (_difference(name, *values) for name, values in change.fields.items())
+            self.changes += (f"~ {change.kind} {change.name}: {difference}" for difference in differences)
+        elif change:
+            self.changes.append(f"{'+' if change.action == Change.Action.CREATED else '-'} {change.kind} {change.name}")
 
 
 def apply_tenant(data: Any, folder: Path, *, tenant: str | None = None, dry_run: bool = False) -> Report:
@@ -65,7 +76,7 @@ def _document(source: Source, folder: Path, draft: Draft, report: Report) -> byt
             document = file.read(MAX_DOCUMENT_BYTES + 1)
     except OSError as error:
         # An exported file names a path that was meant from another folder, or a document that was uploaded.
-        if _differences(source, ("kind", "config")) == [] and (stored := source.document()):
+        if not changes.differences(source, ("kind", "config")) and (stored := source.document()):
             report.warnings.append(f"Source {source.name}: {path} cannot be read, so its stored copy is used.")
             return stored
         raise ValidationError(f"{draft.places[source.name]}: Cannot read {path}: {error.strerror}.") from None
@@ -81,7 +92,7 @@ def _fetch_listings(draft: Draft, documents: Documents, report: Report) -> Listi
     for source, answer in zip(sources, answers, strict=True):
         if not isinstance(answer, CallError):
             continue
-        if _differences(source, _CONNECTION) == [] and documents[source.name] == source.document():
+        if not changes.differences(source, CONNECTION) and documents[source.name] == source.document():
             report.warnings.append(f"{answer.message} It keeps the tools that it had.")
         else:
             problems.append(f"{draft.places[source.name]}: {answer.message}")
@@ -96,34 +107,28 @@ async def _fetch_all(sources: list[tuple[SourceSpec, bytes | None]]) -> list[Lis
 
 def _save(draft: Draft, documents: Documents, listings: Listings, report: Report) -> None:
     tenant = draft.tenant
-    _save_row(tenant, f"tenant {tenant.slug}", Tenant.LIMITS, report)
-    for policy in draft.policies:
-        _save_row(policy, f"policy {policy.name}", Policy.SETTINGS, report)
+    for row in (tenant, *draft.policies):
+        report.note(changes.save(_OPERATOR, row))
     if draft.is_whole:
-        _delete_the_rest(draft, report)
+        for source in tenant.source_set.exclude(name__in=[source.name for source in draft.sources]):
+            report.note(delete_source(_OPERATOR, source))
+        for policy in tenant.policy_set.exclude(name__in=[policy.name for policy in draft.policies]):
+            with at("policies"):
+                report.note(delete_policy(_OPERATOR, policy))
     for source in draft.sources:
         _save_source(source, documents[source.name], listings.get(source.name), report)
     report.warnings += advise(Catalog.load(tenant), [policy.spec() for policy in tenant.policy_set.all()])
-
-
-def _delete_the_rest(draft: Draft, report: Report) -> None:
-    for source in draft.tenant.source_set.exclude(name__in=[source.name for source in draft.sources]):
-        report.changes.append(f"- source {source.name}")
-        source.delete()
-    for policy in draft.tenant.policy_set.exclude(name__in=[policy.name for policy in draft.policies]):
-        _delete_policy(policy)
-        report.changes.append(f"- policy {policy.name}")
+    if tenant.suspended:
+        report.warnings.append("The tenant stays suspended.")
 
 
 def _save_source(source: Source, document: bytes | None, listing: Listing | CallError | None, report: Report) -> None:
-    _save_row(source, f"source {source.name}", list(dict.fromkeys((*Source.SETTINGS, *_CONNECTION))), report)
-    if document != source.document():
-        source.store_document(document)
-        report.changes.append(f"~ source {source.name}: document stored")
+    report.note(changes.save(_OPERATOR, source))
+    report.note(store_document(_OPERATOR, source, document))
     if isinstance(listing, Listing):
-        changes = store_tools(source, listing)
-        report.changes += describe_changes(changes)
-        report.warnings += changes.warnings
+        tools = store_tools(source, listing)
+        report.changes += describe_changes(tools)
+        report.warnings += tools.warnings
     elif listing:
         store_failure(source, listing.message)
     else:
@@ -131,46 +136,12 @@ def _save_source(source: Source, document: bytes | None, listing: Listing | Call
     report.warnings += advise_on_effects(source)
 
 
-def _save_row(row: Tenant | Source | Policy, label: str, fields: Sequence[str], report: Report) -> None:
-    differences = _differences(row, fields)
-    if differences is None:
-        report.changes.append(f"+ {label}")
-    elif differences:
-        report.changes += (f"~ {label}: {difference}" for difference in differences)
-    else:
-        return
-    row.save()
+def _difference(name: str, before: object, after: object) -> str:
+    if changes.HIDDEN in (before, after):
+        return f"{name.removeprefix('encrypted_')} changed"
+    return f"{name} {json.dumps(before, ensure_ascii=False)} -> {json.dumps(after, ensure_ascii=False)}"
 
 
-def _differences(row: Model, fields: Sequence[str]) -> list[str] | None:
-    """How the row differs from its stored self, or None if it is new."""
-    stored = type(row)._default_manager.filter(pk=row.pk).values(*fields).first()
-    if stored is None:
-        return None
-    return [
-        "credentials changed"
-        if name == "encrypted_credentials"
-        else f"{name} {_shown(stored[name])} -> {_shown(getattr(row, name))}"
-        for name in fields
-        if stored[name] != getattr(row, name)
-    ]
-
-
-def _shown(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def describe_changes(changes: ToolChanges) -> list[str]:
-    marked = (("+", changes.added), ("~", changes.changed), ("-", changes.removed))
+def describe_changes(tools: ToolChanges) -> list[str]:
+    marked = (("+", tools.added), ("~", tools.changed), ("-", tools.removed))
     return [f"{mark} tools {some_of(names)}" for mark, names in marked if names]
-
-
-def _delete_policy(policy: Policy) -> None:
-    try:
-        policy.delete()
-    except RestrictedError as error:
-        users = some_of(sorted(f"{row._meta.verbose_name} {row}" for row in error.restricted_objects))
-        raise ValidationError(
-            f"policies: The file leaves out {policy.name}, which is in use by {users}. "
-            "Keep the policy, or first revoke or move those that use it."
-        ) from None

@@ -66,6 +66,7 @@ class Upstream(LoopbackServer):
         ]
         self.page_size = 4
         self.calls = []
+        self.paths = set()
         self.listeners = []
         self.announces_changes = False
         self.gate = threading.Event()
@@ -130,6 +131,7 @@ class Handler(QuietHandler):
 
     def do_POST(self):
         upstream, message = self.server, json.loads(self.body())
+        upstream.paths.add(self.path)
         try:
             upstream.hook(message)
         except HttpReply as reply:

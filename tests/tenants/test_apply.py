@@ -35,7 +35,6 @@ def settled(platform):
         ({"sources": [DATA | {"toolset": "awkward:not_a_toolset"}]}, "not a tenants.toolset.Toolset"),
         ({"sources": [DATA | {"effects": {"x": "safe"}}]}, "sources[0].effects.x: 'safe' is not one of"),
         ({"sources": [MCP | {"url": "crm.example"}]}, "sources[0].url: Give a whole address"),
-        ({"sources": [MCP | {"url": "https://crm.example/?api_key=abc"}]}, "sources[0].url: Write api_key as"),
         ({"sources": [MCP | {"headers": {"A": "${NOT_SET_ANYWHERE}"}}]}, "headers: The environment variable NOT_SET"),
         ({"sources": [MCP | {"headers": {"A": "b\r\nC: d"}}]}, "sources[0].headers.A: "),
         (policy(timeout=5), "policies.default.timeout: Unknown field. Did you mean timeout_ms?"),
@@ -46,7 +45,7 @@ def settled(platform):
         (policy(rules=[{"tools": "*", "action": "approve"}]), "policies.default.rules[0].action: approve is not"),
         (policy(rules=[{"tools": "*", "action": "deny", "when": "true"}]), "policies.default.rules[0].when: "),
         (policy(rules=[{"tools": "a, b", "action": "deny"}]), "policies.default.rules[0].tools: "),
-        ({"policies": {"other": {}}}, "leaves out default, which is in use by key cm_"),
+        ({"policies": {"other": {}}}, "policies: Policy default is in use by key cm_"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -150,3 +149,10 @@ def test_the_starter_example_works(platform):
     save = "await callTool('my_save_note', {title: 'a', text: 'b'}); return callTool('my_list_notes')"
     assert tenant.execute(save).value == {"a": "b"}
     assert tenant.with_new_key("--policy", "read-only").execute(save).code == "denied"
+
+
+def test_a_secret_in_a_url_is_stored_encrypted(platform, make_tenant, upstream):
+    tenant = make_tenant(upstream.source(url=f"{upstream.url}?region=eu&api_key=very-private"))
+    assert "?region=eu&api_key=${URL_API_KEY}" in platform.command("export", tenant.slug)
+    assert "already matches" in platform.apply(tenant.file)
+    assert upstream.paths == {"/mcp?region=eu&api_key=very-private"}

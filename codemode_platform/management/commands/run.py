@@ -5,13 +5,14 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from codemode_platform.management.base import PlatformCommand, find_policy, find_tenant
+from codemode_platform.management.base import PlatformCommand, find_tenant
 from sandbox.executor import Executor
 from sandbox.outcome import Outcome
 from sandbox.worker.protocol import MAX_PAYLOAD_BYTES
-from tenants.callers import Caller, Role
+from tenants.callers import Caller
 from tenants.models import Policy
 from tenants.scoping import tenant_scope
+from tenants.services.policies import find_policy
 
 
 class Command(PlatformCommand):
@@ -26,7 +27,7 @@ class Command(PlatformCommand):
         tenant = find_tenant(options["tenant"])
         with tenant_scope(tenant.pk):
             policy = find_policy(options["policy"])
-        caller = Caller(tenant.pk, tenant.slug, Caller.OPERATOR, "command line", Role.ADMIN, policy.name)
+        caller = Caller.at_command_line(tenant.pk, tenant.slug, policy.name)
         outcome = asyncio.run(_run(caller, _read(options["script"])))
         first, *notes = outcome.texts()
         (self.stderr if outcome.failed else self.stdout).write(first)

@@ -1,0 +1,145 @@
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote_plus
+
+from asgiref.sync import async_to_sync
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from tenants.callers import Caller, Power
+from tenants.models import Change, Source, Tenant, Tool
+from tenants.redaction import is_secret_name
+from tenants.services import changes
+from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unstorable
+from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
+from tenants.sources.config import KINDS, variables_in
+from tenants.sync import ToolChanges, fetch_tools_once, store_tools
+from tenants.validation import suggestion
+
+CONNECTION = ("kind", "config", "encrypted_credentials")
+_QUERY_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&#]+)")
+
+
+def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> Source:
+    """Validates and sets, without saving. `values` is flat, as in a tenant file."""
+    with at("kind"):
+        kind = KINDS.get(kind_name := str(values.get("kind", source.kind)))
+        if kind is None:
+            raise ValidationError(f"Unknown or missing kind. {suggestion(kind_name, KINDS)}")
+    refuse_unknown(values, (*Source.SETTINGS, *kind.__struct_fields__, *kind.credential_fields))
+    if source.pk and values.get("name", source.name) != source.name:
+        raise ValidationError("name: A source cannot be renamed, since rules and scripts name its tools.")
+    kept = source.config if kind_name == source.kind else {}
+    given = {name: value for name, value in only(values, kind.__struct_fields__).items() if value != kept.get(name)}
+    credentials = {name: value for name, value in only(values, kind.credential_fields).items() if value is not None}
+    refuse_unstorable(given | credentials)
+    is_reconnected = bool(given or credentials or kind_name != source.kind)
+    if is_reconnected and (kind.touches_host or source.touches_host):
+        caller.require(Power.OPERATE, "configure a source that runs on the host")
+    if variables_in(given | credentials):
+        caller.require(Power.OPERATE, "use ${VARIABLES}")
+    fill(source, only(values, Source.SETTINGS), Source.SETTINGS)
+    config = {name: value for name, value in (kept | given).items() if value is not None}
+    # Only a command reads the environment: a server's own holds its secret key.
+    variables = _environment(config | credentials) if caller.via == "command" else {}
+    config = {name: _without_secrets(value, variables) for name, value in config.items()}
+    source.configure(config, credentials | {"variables": variables})
+    return source
+
+
+def _environment(values: Mapping[str, Any]) -> dict[str, str]:
+    # Whitespace around a value comes from the file that it was read from, and would break a header.
+    return {name: value for name in variables_in(values) if (value := os.environ.get(name, "").strip())}
+
+
+def _without_secrets(value: Any, variables: dict[str, str]) -> Any:
+    """Moves the secrets in a URL's query to `variables`, which are stored encrypted."""
+
+    def move(parameter: re.Match[str]) -> str:
+        name, secret = parameter.groups()
+        if not (is_secret_name(name) or name == "key") or variables_in(unquote_plus(secret)):
+            return parameter[0]
+        variable = f"URL_{name.upper().replace('-', '_')}"
+        variables[variable] = secret
+        return f"{name}=${{{variable}}}"
+
+    return _QUERY_PARAMETER.sub(move, value) if isinstance(value, str) and value.startswith("http") else value
+
+
+def try_source(
+    caller: Caller, source: Source | None, values: Mapping[str, Any], upload: bytes | None = None
+) -> Listing:
+    """Connect as these values say and list the tools, saving nothing."""
+    source, document = _prepare(caller, source, values, upload)
+    return _listing(source, document)
+
+
+def save_source(
+    caller: Caller, source: Source | None, values: Mapping[str, Any], upload: bytes | None = None
+) -> tuple[Source, ToolChanges | None]:
+    """Change a source, or with None add one. A new or changed connection must answer, and its tools are synced.
+
+    `upload` is an API document. The setting that would give its path, `spec`, then only names it.
+    """
+    source, document = _prepare(caller, source, values, upload)
+    is_reconnected = upload is not None or changes.differences(source, CONNECTION)
+    listing = _listing(source, document) if is_reconnected else None
+    with transaction.atomic():
+        changes.save(caller, source)
+        store_document(caller, source, document)
+        return source, store_tools(source, listing) if listing else None
+
+
+def store_document(caller: Caller, source: Source, document: bytes | None) -> Change | None:
+    before = source.document()
+    if document == before:
+        return None
+    source.store_document(document)
+    sizes = [f"{len(text):,} bytes" if text else None for text in (before, document)]
+    return changes.log(caller, Change.Action.CHANGED, source, {"document": sizes})
+
+
+def _prepare(
+    caller: Caller, source: Source | None, values: Mapping[str, Any], upload: bytes | None
+) -> tuple[Source, bytes | None]:
+    caller.require(Power.ADMINISTER, "change sources")
+    source = source or Source(tenant=Tenant.objects.get(pk=caller.tenant_id))
+    draft_source(caller, source, values)
+    if source.pk is None and Source.objects.filter(name=source.name).exists():
+        raise ValidationError("name: There is already a source of that name.")
+    if source.spec().config.document_path is None:
+        return source, None
+    # No path is ever read here: only `apply` does that, on the operator's own machine.
+    document = source.document() if upload is None else upload
+    if not document:
+        raise ValidationError("spec: Upload the document, or give its URL.")
+    if len(document) > MAX_DOCUMENT_BYTES:
+        raise ValidationError(f"spec: The document is over {MAX_DOCUMENT_BYTES >> 20} MiB.")
+    return source, document
+
+
+def _listing(source: Source, document: bytes | None) -> Listing:
+    answer = async_to_sync(fetch_tools_once)(source.spec(), document)
+    if isinstance(answer, CallError):
+        raise ValidationError(answer.message)
+    return answer
+
+
+def enable_source(caller: Caller, source: Source, enabled: bool) -> None:
+    caller.require(Power.ADMINISTER, "change sources")
+    source.enabled = enabled
+    changes.save(caller, source)
+
+
+def delete_source(caller: Caller, source: Source) -> Change:
+    caller.require(Power.OPERATE if source.touches_host else Power.ADMINISTER, "delete this source")
+    return changes.delete(caller, source)
+
+
+def change_tool(caller: Caller, tool: Tool, values: Mapping[str, Any]) -> None:
+    """Set `enabled`, or `effect_override` ("" for none). Syncs and `apply` leave both alone."""
+    caller.require(Power.ADMINISTER, "change tools")
+    fill(tool, values, Tool.LOGGED)
+    changes.save(caller, tool)
