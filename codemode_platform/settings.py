@@ -26,8 +26,8 @@ INSTALLED_APPS = [
     "sandbox",
     "tenants",
     "tenants.demo",
-    "unfold",
-    "django.contrib.admin.apps.SimpleAdminConfig",  # urls.py loads the pages, which no command needs
+    "unfold.apps.BasicAppConfig",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
@@ -43,7 +43,6 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "tenants.scoping.console_scope_middleware",
 ]
 TEMPLATES = [
     {
@@ -62,6 +61,7 @@ ROOT_URLCONF = "codemode_platform.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20  # the limit on every request's body, MCP included
+LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
@@ -71,7 +71,14 @@ AUTH_PASSWORD_VALIDATORS = [
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # serve from the installed packages, so that there is no collectstatic step
 
-UNFOLD = {"SITE_TITLE": "Codemode", "SITE_HEADER": "Codemode", "SITE_URL": None}
+UNFOLD = {
+    "SITE_TITLE": "Codemode",
+    "SITE_HEADER": "Codemode",
+    "SITE_URL": None,
+    "SITE_SYMBOL": "code",
+    "STYLES": [f"{STATIC_URL}console/console.css"],
+    "SCRIPTS": [f"{STATIC_URL}console/console.js"],
+}
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [],

@@ -1,19 +1,14 @@
 """The audit log over REST."""
 
-from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
-from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import QuerySet
-from django_filters import rest_framework as filters
 from rest_framework import mixins, serializers
 from rest_framework.generics import get_object_or_404
 
-from sandbox.models import AuditRow, Call, Execution
+from sandbox.history import Audited, CallFilter, ExecutionFilter, readable
+from sandbox.models import Call, Execution
 from tenants.api.base import JsonText, TenantViewSet
-from tenants.callers import Power
-
-Audited = TypeVar("Audited", bound=AuditRow)
 
 _SHARED_FIELDS = ["id", "status", "caller", "caller_name", "started_at", "duration_ms", "error"]
 _RESULT_FIELDS = ["result", "result_size", "result_sha256"]
@@ -47,55 +42,25 @@ class CallSerializer(AuditSerializer[Call]):
         ]
 
 
-class MomentFilter(filters.IsoDateTimeFilter):
-    def __init__(self, lookup: str) -> None:
-        years = [
-            MinValueValidator(datetime(1970, 1, 1, tzinfo=UTC)),
-            MaxValueValidator(datetime(9000, 1, 1, tzinfo=UTC)),
-        ]
-        super().__init__("started_at", lookup, validators=years)
-
-
-class AuditFilter(filters.FilterSet):
-    caller = filters.CharFilter()
-    since = MomentFilter("gte")
-    until = MomentFilter("lt")
-
-
-class ExecutionFilter(AuditFilter):
-    status = filters.ChoiceFilter(choices=Execution.Status.choices)
-
-
-class CallFilter(AuditFilter):
-    status = filters.ChoiceFilter(choices=Call.Status.choices)
-    tool = filters.CharFilter()
-    execution = filters.UUIDFilter()
-
-
-class AuditViewSet(mixins.ListModelMixin, TenantViewSet[Audited]):
-    def readable(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        return rows if self.caller.can(Power.AUDIT) else rows.filter(caller=self.caller.id)
-
-
-class ExecutionViewSet(mixins.RetrieveModelMixin, AuditViewSet[Execution]):
+class ExecutionViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet[Execution]):
     serializer_class = ExecutionSerializer
     filterset_class = ExecutionFilter
 
     def get_queryset(self) -> QuerySet[Execution]:
-        return self.readable(Execution.objects.all())
+        return readable(self.caller, Execution)
 
 
-class CallViewSet(AuditViewSet[Call]):
+class CallViewSet(mixins.ListModelMixin, TenantViewSet[Call]):
     serializer_class = CallSerializer
     filterset_class = CallFilter
 
     def get_queryset(self) -> QuerySet[Call]:
-        return self.readable(Call.objects.all())
+        return readable(self.caller, Call)
 
 
 class ExecutionCallViewSet(CallViewSet):
     ordering = "seq"
 
     def get_queryset(self) -> QuerySet[Call]:
-        execution = get_object_or_404(self.readable(Execution.objects.only("pk")), pk=self.kwargs["execution"])
+        execution = get_object_or_404(readable(self.caller, Execution).only("pk"), pk=self.kwargs["execution"])
         return Call.objects.filter(execution=execution)

@@ -1,11 +1,9 @@
 """Tenancy fails closed: tenant data can be read or written only inside a scope that names its tenant."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from django.db import models
-from django.http import HttpRequest, HttpResponse
 from django_scopes import ScopeError, get_scope, scope, scopes_disabled
 
 Row = TypeVar("Row", bound=models.Model)
@@ -39,15 +37,3 @@ class TenantManager(models.Manager[Row]):
         tenant_id = tenant_in_scope()
         rows = super().get_queryset()
         return rows if tenant_id is None else rows.filter(tenant_id=tenant_id)
-
-
-def console_scope_middleware(
-    get_response: Callable[[HttpRequest], HttpResponse],
-) -> Callable[[HttpRequest], HttpResponse]:
-    def middleware(request: HttpRequest) -> HttpResponse:
-        if request.path.startswith("/console/") and request.user.is_superuser:
-            with every_tenant():
-                return get_response(request)
-        return get_response(request)
-
-    return middleware

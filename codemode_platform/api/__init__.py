@@ -1,0 +1,1 @@
+"""The addresses of the REST API, and its schema. Each app owns its views."""

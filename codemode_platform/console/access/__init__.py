@@ -1,0 +1,1 @@
+"""Policies, keys, members, and the log of changes."""

@@ -1,0 +1,1 @@
+"""What ran: the overview, the history and the playground."""
