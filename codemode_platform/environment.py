@@ -78,10 +78,10 @@ def search_model() -> str | Path | None:
     return model
 
 
-def positive_number(name: str, default: int) -> int:
+def whole_number(name: str, default: int, least: int = 1) -> int:
     text = os.environ.get(name) or str(default)
-    if not text.isdecimal() or int(text) == 0:
-        raise ImproperlyConfigured(f"{name} must be a whole number above 0; got {text}")
+    if not text.isdecimal() or int(text) < least:
+        raise ImproperlyConfigured(f"{name} must be a whole number, {least} or more; got {text}")
     return int(text)
 
 

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import django_stubs_ext
 from django.http.request import split_domain_port
 
@@ -9,8 +11,9 @@ django_stubs_ext.monkeypatch()  # lets Django's classes take type parameters
 CODEMODE_DATA_DIR = environment.data_dir()
 CODEMODE_PUBLIC_URL = environment.public_url()  # when empty, `serve` fills in the address that it listens on
 CODEMODE_EGRESS_ALLOW = environment.egress_allow()
-CODEMODE_MAX_WORKERS = environment.positive_number("CODEMODE_MAX_WORKERS", 4096)
-CODEMODE_WORKER_MEMORY_MB = environment.positive_number("CODEMODE_WORKER_MEMORY_MB", machine_memory_bytes() // 2 >> 20)
+CODEMODE_MAX_WORKERS = environment.whole_number("CODEMODE_MAX_WORKERS", 4096)
+CODEMODE_WORKER_MEMORY_MB = environment.whole_number("CODEMODE_WORKER_MEMORY_MB", machine_memory_bytes() // 2 >> 20)
+CODEMODE_PROXIES = environment.whole_number("CODEMODE_PROXIES", 0, least=0)
 CODEMODE_SEARCH_MODEL = environment.search_model()
 SECRET_KEY = environment.secret_key(CODEMODE_DATA_DIR)
 DATABASES = {"default": environment.database(CODEMODE_DATA_DIR)}
@@ -19,13 +22,30 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 if CODEMODE_PUBLIC_URL:
     ALLOWED_HOSTS.append(split_domain_port(CODEMODE_PUBLIC_URL.partition("://")[2])[0])
     CSRF_TRUSTED_ORIGINS = [CODEMODE_PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = CODEMODE_PUBLIC_URL.startswith("https://")
+if CODEMODE_PUBLIC_URL.startswith("https://"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SILENCED_SYSTEM_CHECKS = ["security.W021"]  # joining browsers' preload list is for the domain's owner to decide
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "script-src": ["'self'", "'unsafe-eval'"],  # Unfold's frame runs on Alpine, which evaluates attributes
+        "style-src": ["'self'", "'unsafe-inline'"],
+        "img-src": ["'self'", "data:"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+        "base-uri": ["'none'"],
+        "object-src": ["'none'"],
+    }
+}
 
 INSTALLED_APPS = [
     "codemode_platform",
     "sandbox",
     "tenants",
     "tenants.demo",
+    "axes",
     "unfold.apps.BasicAppConfig",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
@@ -35,7 +55,9 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
 ]
 MIDDLEWARE = [
+    "codemode_platform.proxies.assume_https",
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -43,6 +65,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 TEMPLATES = [
     {
@@ -63,6 +86,16 @@ TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20  # the limit on every request's body, MCP included
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
+CSRF_FAILURE_VIEW = "codemode_platform.console.accounts.views.stale_form"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+# By name and address together, or anyone could lock the operator out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
+AXES_CLIENT_IP_CALLABLE = "codemode_platform.proxies.client_address"
+AXES_LOCKOUT_CALLABLE = "codemode_platform.console.accounts.views.locked_out"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
@@ -76,6 +109,7 @@ UNFOLD = {
     "SITE_HEADER": "Codemode",
     "SITE_URL": None,
     "SITE_SYMBOL": "code",
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}console/icon.svg"}],
     "STYLES": [f"{STATIC_URL}console/console.css"],
     "SCRIPTS": [f"{STATIC_URL}console/console.js"],
 }

@@ -6,3 +6,6 @@ urlpatterns = [
     path("console/", include("codemode_platform.console.urls")),
     path("api/", include("codemode_platform.api.urls")),
 ]
+
+handler403 = "codemode_platform.console.accounts.views.forbidden"
+handler404 = "codemode_platform.console.accounts.views.not_found"

@@ -12,6 +12,10 @@ import uvloop
 from django.conf import settings
 from starlette.types import ASGIApp
 
+from codemode_platform.uploads import MAX_UPLOAD_BYTES, UPLOAD_PATH, may_upload
+from tenants.database import in_thread
+from tenants.tasks import spawn
+
 asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # Daphne makes its loop as it is imported
 
 from daphne.server import Server, reactor, twisted_loop  # noqa: E402, I001
@@ -26,10 +30,26 @@ STALLED_READER_S = 60
 
 class Request(WebRequest):
     _body_bytes = 0
+    _max_bytes = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 
     def gotLength(self, length: int | None) -> None:
         super().gotLength(0)  # the body is bounded, so it stays in memory
-        self._check_size(length or 0)
+        if length and length > self._max_bytes and (upload := UPLOAD_PATH.match(self.channel._path.decode("latin-1"))):
+            self.channel.transport.pauseProducing()
+            spawn(self._admit_upload(upload[1], length))
+        else:
+            self._check_size(length or 0)
+
+    async def _admit_upload(self, slug: str, length: int) -> None:
+        """Nothing more is read until the sender is known to be an admin."""
+        credentials = (self.getHeader(name) or b"" for name in (b"authorization", b"cookie"))
+        try:
+            if await in_thread(may_upload)(slug, *(value.decode("latin-1") for value in credentials)):
+                self._max_bytes = MAX_UPLOAD_BYTES
+        finally:
+            if self.channel:
+                self._check_size(length)
+                self.channel.transport.resumeProducing()
 
     def handleContentChunk(self, data: bytes) -> None:
         self._body_bytes += len(data)
@@ -37,8 +57,8 @@ class Request(WebRequest):
             super().handleContentChunk(data)
 
     def _check_size(self, size: int) -> bool:
-        if size > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-            self.channel.refuse_as_too_large()
+        if size > self._max_bytes:
+            self.channel.refuse_as_too_large(self._max_bytes)
         return not self.channel.is_refusing
 
     def process(self) -> None:
@@ -55,11 +75,11 @@ class Channel(HTTPChannel):
         if not self.is_refusing:
             super().dataReceived(data)  # type: ignore[no-untyped-call]
 
-    def refuse_as_too_large(self) -> None:
+    def refuse_as_too_large(self, max_bytes: int) -> None:
         if self.is_refusing:
             return
         self.is_refusing = True
-        message = f"A request may have at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
+        message = f"A request may have at most {max_bytes >> 20} MiB."
         body = json.dumps({"error": {"code": "too_large", "message": message}})
         head = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close"
         transport: Any = self.transport

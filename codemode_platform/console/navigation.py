@@ -40,6 +40,7 @@ TENANT_MENU = {
 OPERATOR_MENU = [
     Entry("Tenants", "apartment", "tenants", Power.OPERATE),
     Entry("Users", "person", "users", Power.OPERATE),
+    Entry("Operator keys", "vpn_key", "operator-keys", Power.OPERATE),
     Entry("All changes", "manage_history", "all-changes", Power.OPERATE),
 ]
 

@@ -1,14 +1,18 @@
 """What every page shares: who may open it, and the tenant's scope."""
 
+from functools import reduce
+from operator import or_
 from typing import Any, cast
 
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponseBase
 from django.template.response import SimpleTemplateResponse
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
-from django.views.generic.base import ContextMixin, View
+from django.views.generic.base import ContextMixin, TemplateView, View
 
 from codemode_platform.console.site import site
 from tenants.callers import Caller, Power
@@ -61,3 +65,23 @@ class Page(SignedInPage):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         can = {power.name.lower(): self.caller.can(power) for power in Power}
         return super().get_context_data(caller=self.caller, can=can, **kwargs)
+
+
+class Listing(TemplateView):
+    """Searched and numbered pages, for tables that stay small enough to count."""
+
+    searched: tuple[str, ...]
+
+    def rows(self) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        rows, query = self.rows(), self.request.GET.get("q", "").replace("\0", "").strip()[:200]
+        if query:
+            rows = rows.filter(reduce(or_, (Q(**{f"{field}__icontains": query}) for field in self.searched)))
+        page = Paginator(rows, 50).get_page(self.request.GET.get("page"))
+        return super().get_context_data(rows=page, query=query, **kwargs)
+
+
+class ListPage(Page, Listing):
+    pass

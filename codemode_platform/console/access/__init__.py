@@ -1,1 +1,1 @@
-"""Policies, keys, members, and the log of changes."""
+"""Keys, members, and the log of changes."""
