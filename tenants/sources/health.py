@@ -7,6 +7,7 @@ from tenants.sources.base import CallError
 
 SLOW_FAILURE_S = 2
 PROBE_EVERY_S = 5
+REPORT_AGAIN_S = 1
 
 
 class Health:
@@ -16,7 +17,7 @@ class Health:
         self.problem = ""
         self._on_change = on_change
         self._has_reported = False
-        self._closed_until = 0.0
+        self._reported_at = self._closed_until = 0.0
 
     def admit(self) -> None:
         """Raises CallError, unless it is time to try the source."""
@@ -34,9 +35,10 @@ class Health:
         # A connection that broke after a long call says nothing of how long a new one takes.
         is_slow = took_s > SLOW_FAILURE_S and not error.in_doubt
         self._closed_until = time.monotonic() + PROBE_EVERY_S if is_slow else 0
-        if not self.problem:
+        # The cause may have changed, or a sync in any process may have cleared the stored problem.
+        if not self.problem or time.monotonic() - self._reported_at > REPORT_AGAIN_S:
             self._report(error.message)
 
     def _report(self, problem: str) -> None:
-        self.problem, self._has_reported = problem, True
+        self.problem, self._has_reported, self._reported_at = problem, True, time.monotonic()
         self._on_change(problem)

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.support.platform import Tenant
-from tests.support.upstream import HttpReply, Upstream, tool
+from tests.support.platform import Tenant, eventually
+from tests.support.upstream import Handler, HttpReply, Upstream, tool
 
 
 def text(value):
@@ -110,3 +110,80 @@ def test_a_server_of_the_newest_revision_works_as_a_source(platform, make_tenant
     demo = Tenant(platform, "demo", "").with_new_key()
     tenant = make_tenant({"name": "demo", "kind": "mcp", "url": demo.endpoint, "headers": demo.headers})
     assert tenant.execute("callTool('demo_data_aggregate_sum', {values: [1, 2]})").value["sum"] == 3
+
+
+def answer_with(upstream, method, answer, status=200, form=b"%s", kind="application/json"):
+    """`answer` is the raw text of the reply's last member. Returns the list of requests, which grows."""
+    requests = []
+
+    def hook(message):
+        if message["method"] == method:
+            requests.append(message)
+            body = b'{"id": %s, %s}' % (json.dumps(message["id"]).encode(), answer)
+            raise HttpReply(status, {"Content-Type": kind}, form % body)
+
+    upstream.hook = hook
+    return requests
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "code"),
+    [
+        (400, b'{"code": -32602, "message": "Unknown session"}', "invalid_arguments"),
+        (404, b'{"code": -32601, "message": "No such tool"}', "tool_error"),
+        (400, b'{"code": -32000, "message": "Charged, but the checkout session is closed"}', "upstream_unavailable"),
+    ],
+)
+def test_a_tools_error_under_a_4xx_is_not_taken_for_a_lost_session(make_tenant, upstream, status, error, code):
+    tenant = make_tenant(upstream.source())
+    requests = answer_with(upstream, "tools/call", b'"error": ' + error, status)
+    assert (tenant.execute("callTool('up_save')").code, len(requests)) == (code, 1)
+
+
+@pytest.mark.parametrize(
+    ("result", "value"),
+    [
+        (b'{"structuredContent": [NaN, -Infinity, "\\"NaN"]}', [None, None, '"NaN']),
+        (b'{"content": [{"type": "text", "text": "caf\xe9"}]}', "caf\ufffd"),
+    ],
+)
+def test_a_result_that_is_almost_json_is_read_past_a_keep_alive(make_tenant, upstream, result, value):
+    tenant = make_tenant(upstream.source())
+    form = b"event: ping\ndata: still here\n\ndata: %s\n\n"
+    answer_with(upstream, "tools/call", b'"result": ' + result, form=form, kind="text/event-stream")
+    assert tenant.execute("[callTool('up_save')]").value == [value]
+
+
+@pytest.mark.parametrize("flaw", [b"Infinity", b"1e999", b'"caf\xe9"'])
+def test_a_schema_that_is_almost_json_does_not_cost_the_list(make_tenant, upstream, flaw):
+    tools = b'[{"name": "odd", "inputSchema": {"default": %s}}, {"name": "good"}]' % flaw
+    answer_with(upstream, "tools/list", b'"result": {"tools": %s}' % tools)
+    assert {row["name"] for row in make_tenant(upstream.source()).rows("tools/?source=up")} == {"up_odd", "up_good"}
+
+
+def test_a_server_without_tools_only_warns(platform, slug, upstream):
+    answer_with(upstream, "tools/list", b'"error": {"code": -32601}')
+    assert "offers no tools" in platform.apply({"tenant": slug, "sources": [upstream.source()]})
+
+
+def test_a_server_with_no_route_for_get_keeps_its_session(make_tenant, upstream):
+    class OnlyPost(Handler):
+        def do_GET(self):
+            self.reply(404)
+
+    upstream.RequestHandlerClass, upstream.announces_changes = OnlyPost, True
+    tenant = make_tenant(upstream.source())
+    pings = answer_with(upstream, "ping", b'"result": {}')
+    tenant.call("search")
+    eventually(lambda: pings)
+    handshakes = answer_with(upstream, "initialize", b'"result": {}')
+    assert tenant.execute("callTool('up_echo')").value == {} and not handshakes
+
+
+def test_an_unclear_complaint_about_the_session_gives_the_next_call_a_new_one(make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    refusals = refuse_calls(upstream, 400, {}, b"We dislike that session")
+    assert (tenant.execute("callTool('up_save')").code, len(refusals)) == ("upstream_unavailable", 1)
+    methods = []
+    upstream.hook = lambda message: methods.append(message["method"])
+    assert tenant.execute("callTool('up_save')").value == {} and "initialize" in methods

@@ -71,6 +71,7 @@ def test_a_process_is_started_again_and_ends_with_its_source(platform, make_tena
     ("command", "message"),
     [
         (["no-such-program"], "no-such-program cannot be started"),
+        (["npx -y server"], "Give the program apart from its arguments"),
         (["sh", "-c", "echo no config >&2; exit 4"], "status 4, saying: no config"),
     ],
 )
@@ -83,6 +84,8 @@ def test_a_desktop_clients_servers_are_added_to_a_tenant(platform, make_tenant, 
     monkeypatch.setenv("MY_REGION", "eu")
     servers = {
         "my_files": {"command": SERVER[0], "args": [SERVER[1], "stdio"], "env": {"REGION": "${env:MY_REGION}"}},
+        "code.example/some-long-owner-name/servers/Café": {"url": upstream.url, "headers": {"X-Version": 2}},
+        "also off": {"command": "no-such-program", "enabled": False},
         "remote": {"type": "http", "url": upstream.url, "autoApprove": []},
         "off": {"command": "no-such-program", "disabled": True},
     }
@@ -92,8 +95,23 @@ def test_a_desktop_clients_servers_are_added_to_a_tenant(platform, make_tenant, 
         platform.command("apply", file)
     tenant = make_tenant(allow_destructive=True)
     platform.command("apply", file, "--tenant", tenant.slug)
-    assert tenant.call("search").text == "data: 3 tools\nmy-files: 2 tools\nremote: 9 tools"
+    assert tenant.call("search").text == "Cafe: 9 tools\ndata: 3 tools\nmy-files: 2 tools\nremote: 9 tools"
     assert tenant.execute("callTool('my-files_about')").value["env"]["REGION"] == "eu"
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("a", {"disabled": "false"}, "a.disabled: Expected true or false"),
+        ("a", {"excludeTools": ["wipe"]}, "deny rule"),
+        ("a", {"envFile": ".env"}, "Give the variables in env"),
+        ("a", {"cwd": "/no/such/folder"}, "cwd /no/such/folder is not a folder"),
+        ("天气", {}, "Rename this server"),
+    ],
+)
+def test_a_desktop_setting_that_cannot_be_followed_is_named(platform, slug, name, settings, message):
+    with pytest.raises(CommandError, match=message):
+        platform.apply({"mcpServers": {name: {"command": "true", **settings}}}, "--tenant", slug)
 
 
 def test_a_notice_from_a_server_of_the_newest_revision_starts_a_sync(platform, make_tenant):

@@ -141,3 +141,23 @@ def test_a_source_that_fails_slowly_is_not_waited_for_again(make_tenant, upstrea
     upstream.hook = hook
     assert [tenant.execute("callTool('up_save')").code for _ in range(3)] == ["upstream_unavailable"] * 3
     assert len(arrivals) == 1
+
+
+def test_a_problem_that_a_sync_cleared_shows_again(platform, make_tenant, upstream):
+    tenant = make_tenant(upstream.source())
+    fail_at_first(upstream, 10_000, 500)
+    tenant.execute("callTool('up_echo')")
+    eventually(lambda: problem(tenant))
+    platform.command("sync", tenant.slug)
+    eventually(lambda: tenant.execute("callTool('up_echo')").code and problem(tenant))
+
+
+def test_a_frozen_source_fails_fast_until_it_answers_again(make_tenant, upstream):
+    tenant = make_tenant(upstream.source(), timeout_ms=1300)
+    tenant.execute("callTool('up_echo')")
+    upstream.hook = lambda message: upstream.gate.wait(30)
+    assert tenant.execute("callTool('up_echo')").code == "timeout"
+    eventually(lambda: "stopped answering" in tenant.execute("callTool('up_echo')").message)
+    eventually(lambda: "stopped answering" in problem(tenant))
+    upstream.gate.set()
+    eventually(lambda: not tenant.execute("callTool('up_echo')").result["isError"])

@@ -53,6 +53,7 @@ class SearchIndex:
 
     def rank(self, query: str) -> Iterator[CatalogTool]:
         """The tools that match at all, best first. The work is done before this returns."""
+        query = query.strip().strip("`'\"")
         given = words(query)
         unknown = [word for word in dict.fromkeys(given) if self._may_be_misspelt(word)][:MAX_CORRECTIONS]
         corrections = {word: right for word in unknown if (right := self._word_speller.correct(word))}
@@ -65,7 +66,10 @@ class SearchIndex:
         # Each of these outranks all that came before it.
         for positions in (
             self._of_source.get(name_key(query)),
-            self._named.get(name_key(corrected)) or (self._nearly_named(query) if unknown else None),
+            self._mentioned(query),
+            self._named.get(name_key(corrected)),
+            # A slip can make another word, as in `boo_flight`. A single known word is taken as it is.
+            self._nearly_named(query) if unknown or len(given) > 1 else None,
             self._named.get(name_key(query)),
             [at for at in self._named.get(name_key(query), ()) if self._is_called(at, query)],
         ):
@@ -79,9 +83,14 @@ class SearchIndex:
         return stem(word) not in self._keywords and not (self.encoder and self.encoder.pieces(word) == 1)
 
     def _nearly_named(self, query: str) -> list[int] | None:
-        if " " in query:
+        if " " in query or name_key(query) in self._named:
             return None
         return self._named.get(self._name_speller.correct(name_key(query)) or "")
+
+    def _mentioned(self, query: str) -> list[int]:
+        """The tools whose whole names, source included, stand among other words."""
+        names = {name.rstrip(".:") for name in re.findall(r"[\w./:-]+", query) if "_" in name}
+        return [at for name in names for at in self._named.get(name_key(name), ()) if self._tools[at].name == name]
 
     def _is_called(self, position: int, query: str) -> bool:
         return query in (self._tools[position].name, self._tools[position].own_name)

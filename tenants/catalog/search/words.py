@@ -9,7 +9,8 @@ import Stemmer
 _UNSPACED = "\u0e00-\u0e7f\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han and Hangul
 _RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
 _CAMEL_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_ACCENT = re.compile("[\u0300-\u036f]")
+_ACCENT = re.compile("[\u0300-\u036f\u05b0-\u05bc\u064b-\u0652]")  # with the optional vowels of Hebrew and Arabic
+_STROKED = str.maketrans("łŁøØđĐ\u0131", "lLoOdDi")  # Unicode does not take these apart
 _FILLER_TEXT = """
     a also an and any are as at be been but by can could d did do does for from had has have he how i if in is it its
     like ll m me my need of on or our please s she should so some t that the their them then there these they this
@@ -48,4 +49,4 @@ def name_key(name: str) -> str:
 def _without_accents(text: str) -> str:
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text))).translate(_STROKED)

@@ -1,6 +1,7 @@
 """Sources of kinds `mcp` and `stdio`."""
 
 import asyncio
+import time
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
@@ -13,7 +14,7 @@ from tenants.effects import NOT_READ, Effect
 from tenants.sources.base import MAX_TOOLS, CallError, Connector, Listing, ToolCall, ToolListing, unavailable
 from tenants.sources.config import McpConfig, SourceSpec, StdioConfig
 from tenants.sources.egress import GuardedClient
-from tenants.sources.mcp.messages import Message, value_of
+from tenants.sources.mcp.messages import INVALID_PARAMS, METHOD_NOT_FOUND, Message, as_utf8, value_of
 from tenants.sources.mcp.session import MODERN, Session
 from tenants.sources.mcp.sse import SseTransport
 from tenants.sources.mcp.stdio import StdioTransport
@@ -21,12 +22,17 @@ from tenants.sources.mcp.streamable import Refused, StreamableTransport
 from tenants.sources.mcp.transport import SessionLost
 from tenants.tasks import spawn
 
-INVALID_PARAMS = -32602
+LONG_WAIT_S = 1  # a call that is given up after this long raises the question whether the server still answers
+SILENT_AFTER_S = 2
+REPLACE_SILENT_AFTER_S = 30
+
+# Takes 1e999, which would otherwise fail the whole list.
+_decode_tool = msgspec.json.Decoder(float_hook=float).decode
 
 
 class _Page(msgspec.Struct, rename="camel"):
-    tools: list[Any]
-    next_cursor: str | None = None
+    tools: list[msgspec.Raw]
+    next_cursor: str | int | None = None
 
 
 class _SessionConnector(Connector):
@@ -39,17 +45,24 @@ class _SessionConnector(Connector):
         self._session: Session | None = None
         self._opening: asyncio.Task[Session | CallError] | None = None
         self._has_watched = False
+        self._calls_under_way = 0
+        self._checking: asyncio.Task[None] | None = None
+        self._is_silent = False
 
     @abstractmethod
     async def _open(self, on_failure: AsyncExitStack) -> Session: ...
 
     async def list_tools(self, document: bytes | None) -> Listing:
         tools: list[ToolListing] = []
-        cursors: set[str] = set()
+        cursors: set[str | int] = set()
         params: dict[str, Any] = {}
         while len(tools) <= MAX_TOOLS and len(cursors) <= MAX_TOOLS:
-            page = self._page(await self._request("tools/list", params))
-            tools += (_listing(tool) for tool in page.tools if isinstance(tool, dict) and tool.get("name"))
+            answer = await self._request("tools/list", params)
+            if answer.error and answer.error.code == METHOD_NOT_FOUND and not cursors:
+                return Listing([], is_partial=True, warnings=["it offers no tools"])  # only resources or prompts
+            page = self._page(answer)
+            listed = (_decode_tool(as_utf8(tool)) for tool in page.tools)
+            tools += (_listing(tool) for tool in listed if isinstance(tool, dict) and tool.get("name"))
             if not page.next_cursor:
                 return Listing(tools)
             if page.next_cursor in cursors:
@@ -59,7 +72,18 @@ class _SessionConnector(Connector):
         raise CallError("too_large", f"Source {self.spec.name} has more than {MAX_TOOLS:,} tools.")
 
     async def call(self, call: ToolCall) -> bytes:
-        answer = await self._request("tools/call", {"name": call.own_name, "arguments": call.arguments}, call)
+        if self._is_silent:
+            raise unavailable(self.spec.name, "it has stopped answering")
+        began = time.monotonic()
+        self._calls_under_way += 1
+        try:
+            answer = await self._request("tools/call", {"name": call.own_name, "arguments": call.arguments}, call)
+        except asyncio.CancelledError:
+            if time.monotonic() - began > LONG_WAIT_S and self._session and not self._checking:
+                self._checking = spawn(self._check_for_silence(self._session, call.effect))
+            raise
+        finally:
+            self._calls_under_way -= 1
         if answer.error:
             invalid = answer.error.code == INVALID_PARAMS
             raise CallError("invalid_arguments" if invalid else "tool_error", answer.error.message)
@@ -76,11 +100,27 @@ class _SessionConnector(Connector):
         return await session.watch(on_change)
 
     async def close(self) -> None:
+        if self._checking:
+            self._checking.cancel()
         if self._opening:
             self._opening.cancel()
             await asyncio.wait([self._opening])
         if self._session:
             await self._session.transport.close()
+
+    async def _check_for_silence(self, session: Session, abandoned: Effect) -> None:
+        """Tells a frozen server from a slow tool, so that later scripts need not wait out their own limits."""
+        asking = asyncio.create_task(session.wait_for_sign_of_life())
+        try:
+            self._is_silent = not (await asyncio.wait([asking], timeout=SILENT_AFTER_S))[0]
+            await asyncio.wait([asking], timeout=REPLACE_SILENT_AFTER_S)
+            # A server that does one thing at a time may be busy with a write, which must not be cut short.
+            if not asking.done() and not self._calls_under_way and abandoned is Effect.READ:
+                await session.transport.close()
+                session.transport.is_spent = True
+        finally:
+            asking.cancel()
+            self._checking, self._is_silent = None, False
 
     def _page(self, answer: Message) -> _Page:
         if answer.error:

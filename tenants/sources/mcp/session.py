@@ -81,6 +81,11 @@ class Session:
                 spawn(self._withdraw(request_id))
             raise
 
+    async def wait_for_sign_of_life(self) -> None:
+        """Any outcome is one. Not a ping, which simple servers ignore."""
+        with suppress(CallError, SessionLost):
+            await self.request("tools/list", {})
+
     async def watch(self, on_change: Callable[[], None]) -> bool:
         if not self._announces_changes:
             return False

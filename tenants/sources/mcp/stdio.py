@@ -42,7 +42,12 @@ class StdioTransport(SharedStreamTransport):
                 start_new_session=True,
             )
         except OSError as error:
-            raise unavailable(source, f"{command[0]} cannot be started: {error.strerror}") from None
+            reason = f"{command[0]} cannot be started: {error.strerror}"
+            if cwd and not os.path.isdir(cwd):
+                reason = f"its cwd {cwd} is not a folder"
+            elif " " in command[0].strip():
+                reason += ". Give the program apart from its arguments"
+            raise unavailable(source, reason) from None
         return cls(source, process)
 
     async def notify(self, message: Mapping[str, Any], headers: Mapping[str, str]) -> None:

@@ -12,12 +12,17 @@ import msgspec
 from tenants.sources.base import CallError, unavailable
 from tenants.sources.egress import GuardedClient, retry_after_s
 from tenants.sources.mcp.events import read_events
-from tenants.sources.mcp.messages import MAX_MESSAGE_BYTES, Message, decode_message
+from tenants.sources.mcp.messages import INVALID_PARAMS, MAX_MESSAGE_BYTES, METHOD_NOT_FOUND, Message, decode_message
 from tenants.sources.mcp.transport import SessionLost, Transport
 
 SESSION_HEADER = "Mcp-Session-Id"
 MAX_REFUSAL_BYTES = 64 * 2**10
 GOODBYE_TIMEOUT_S = 1
+# A match sends the request again, so a tool's own talk of a "checkout session" must not be one.
+_LOST_SESSION = re.compile(
+    rb"(?i)(no valid|invalid|unknown|missing|expired|mcp|found for)[ -]session\b|server not initialized"
+    rb"|[\"':] ?session (id )?(not found|expired|is required)|^session |protocol.version"
+)
 
 
 class Refused(CallError):
@@ -47,7 +52,10 @@ class StreamableTransport(Transport):
         body = msgspec.json.encode(message)
         async with self._client.request("POST", self._url, {**self._headers, **headers}, body) as response:
             if response.status >= 300:
-                raise await self._refusal(response)
+                refusal = await response.content.read(MAX_REFUSAL_BYTES)
+                if self.is_open and (verdict := _verdict(response, refusal, message["id"])):
+                    return verdict
+                raise self._refusal(response, refusal)
             if message["method"] == "initialize" and SESSION_HEADER in response.headers:
                 self._headers[SESSION_HEADER] = response.headers[SESSION_HEADER]
             try:
@@ -64,12 +72,16 @@ class StreamableTransport(Transport):
         body = msgspec.json.encode(message)
         async with self._client.request("POST", self._url, {**self._headers, **headers}, body) as response:
             if response.status >= 300:
-                raise await self._refusal(response)
+                raise self._refusal(response, await response.content.read(MAX_REFUSAL_BYTES))
 
     async def listen(self, headers: Mapping[str, str]) -> bool:
         async with self._client.request("GET", self._url, {**self._headers, **headers}) as response:
+            if response.status in (400, 404):
+                # So says a server that has lost the session, but also one with no route for GET. A ping tells which.
+                await self.request({"jsonrpc": "2.0", "id": "ping", "method": "ping", "params": {}}, headers)
+                return False
             if response.status >= 300 and response.status != 405:
-                raise await self._refusal(response)
+                raise self._refusal(response, await response.content.read(MAX_REFUSAL_BYTES))
             if not _is_stream(response):
                 return False
             with suppress(msgspec.DecodeError, RecursionError):
@@ -88,7 +100,9 @@ class StreamableTransport(Transport):
         # A stream that stays open is not a large body, however much passes through it.
         is_lasting = request_id is None or headers.get("Mcp-Method") == "subscriptions/listen"
         async with aclosing(self._client.chunks(response, None if is_lasting else MAX_MESSAGE_BYTES)) as chunks:
-            async for _, data in read_events(chunks):
+            async for name, data in read_events(chunks):
+                if name != b"message":
+                    continue  # a keep-alive, say
                 message = decode_message(data)
                 if message.method:
                     self._take_unasked(message, headers)
@@ -100,15 +114,25 @@ class StreamableTransport(Transport):
                     return message
         return None
 
-    async def _refusal(self, response: aiohttp.ClientResponse) -> Refused | SessionLost:
-        body = await response.content.read(MAX_REFUSAL_BYTES)
+    def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> Refused | SessionLost:
         # The specification has 404 for an unknown session, but many servers say 400.
-        names_session = response.status == 400 and re.search(rb"(?i)session|not initialized|protocol.version", body)
-        is_lost = names_session or (response.status == 404 and SESSION_HEADER in self._headers)
-        if is_lost and self.is_open:
+        is_lost = response.status == 400 and _LOST_SESSION.search(body)
+        if self.is_open and (is_lost or (response.status == 404 and SESSION_HEADER in self._headers)):
             self.is_spent = True
             return SessionLost()
+        if response.status == 400 and b"session" in body.lower():
+            self.is_spent = True  # too unclear to send this request again, but the next must not meet the same
         return Refused(self.source, response, body)
+
+
+def _verdict(response: aiohttp.ClientResponse, body: bytes, request_id: int | str) -> Message | None:
+    """An error about the request itself, which some servers send under a 4xx. It is no sign of a sick source."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        message = decode_message(body)
+        is_verdict = message.error and message.error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
+        if is_verdict and message.id == request_id and response.status in (400, 404, 422):
+            return message
+    return None
 
 
 def _is_stream(response: aiohttp.ClientResponse) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tenants.sources.base import CallError, unavailable
-from tenants.sources.mcp.messages import Message, decode_message
+from tenants.sources.mcp.messages import METHOD_NOT_FOUND, Message, decode_message
 from tenants.tasks import spawn
 
 VERSION_HEADER = "MCP-Protocol-Version"
@@ -51,7 +51,7 @@ class Transport(ABC):
 
     async def _answer(self, request: Message, headers: Mapping[str, str]) -> None:
         """A server may ping its client. No other request applies to a client without capabilities."""
-        unknown = {"error": {"code": -32601, "message": "Method not found"}}
+        unknown = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
         answer = {"jsonrpc": "2.0", "id": request.id, **({"result": {}} if request.method == "ping" else unknown)}
         try:
             await self.notify(answer, {name: value for name, value in headers.items() if name == VERSION_HEADER})
