@@ -13,6 +13,7 @@ MAX_VALUE_CHARS = 80
 _BLOCK_TAG = re.compile(r"</?(?:p|br|hr|div|ul|ol|li|pre|h[1-6]|table|tr|td|th)(?:\s[^<>]*)?/?>", re.I)
 _INLINE_TAG = re.compile(r"</?(?:a|b|i|em|strong|code|span|img|sup|sub|tt|kbd|small)(?:\s[^<>]*)?/?>", re.I)
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
+_UNENDED_PARAGRAPH = re.compile(r"(?<=[\w`)])[ \r]*\n[ \r]*\n")  # on one line, it would run into the next
 _BOUNDS = {
     "minimum": ">=",
     "exclusiveMinimum": ">",
@@ -29,6 +30,7 @@ _BOUNDS = {
 def plain(text: str, limit: int) -> str:
     """On one line, without markup, and cut at a sentence's end where there is one."""
     text = _INLINE_TAG.sub("", _BLOCK_TAG.sub(" ", text[: 4 * limit + 200]))
+    text = _UNENDED_PARAGRAPH.sub(". ", text.strip())
     text = " ".join(_LINK.sub(r"\1", html.unescape(text)).split())
     if len(text) <= limit:
         return text
@@ -67,6 +69,8 @@ def _facts(schema: Schema, with_bounds: bool) -> list[str]:
                 facts.append(f"{sign.rstrip('=') if strict else sign} {schema[keyword]}")
         if pattern := schemas.text(schema, "pattern"):
             facts.append(f"pattern {pattern}")
+        if schema.get("readOnly") is True:
+            facts.append("read-only")
         if schema.get("default") is not None:
             facts.append(f"default {msgspec.json.encode(schema['default']).decode()}")
     return [fact for fact in facts if 0 < len(fact) <= MAX_VALUE_CHARS]

@@ -22,6 +22,10 @@ MAX_KEY_CHARS = 40
 
 COMMON_WORDS = frozenset(Path(__file__).with_name("field_words.txt").read_text().split())
 _KEY = re.compile(r"[_@$]{0,2}[A-Za-z]+(?:[_-][A-Za-z]+)*")
+# Any other digit in a key is taken for data.
+_TERM_WITH_DIGITS = re.compile(
+    r"(?i)(?<![a-z])(?:sha(?:1|256|512)|md5|base64|ipv[46]|(?:line|address)[123]|last4)(?!\d)"
+)
 _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 
 
@@ -86,11 +90,19 @@ def _fields(value: dict[str, Any], public_words: Set[str]) -> list[str]:
     fields = [name for name in value if _is_public(name, public_words)]
     # In a map, a key that happens to be a common word, such as the user "admin", is data like the rest.
     is_uniform = len({_kind(member) for member in value.values()} - {"null"}) <= 1
-    return [] if is_uniform and 2 * len(fields) <= len(value) else fields
+    is_map = (is_uniform and 2 * len(fields) <= len(value)) or _holds_like_records(value, len(fields) < len(value))
+    return [] if is_map else fields
+
+
+def _holds_like_records(value: dict[str, Any], has_unknown_key: bool) -> bool:
+    """Two alone are often fields, such as `from` and `to`."""
+    layouts = {frozenset(member) if isinstance(member, dict) else None for member in value.values()}
+    return len(layouts) == 1 and all(layouts) and (len(value) > 2 or has_unknown_key)
 
 
 def _is_public(key: str, public_words: Set[str]) -> bool:
-    if len(key) > MAX_KEY_CHARS or not _KEY.fullmatch(key):
+    key = _TERM_WITH_DIGITS.sub("id", key) if len(key) <= MAX_KEY_CHARS else ""
+    if not _KEY.fullmatch(key):
         return False
     forms = ({word, word.removesuffix("s"), word.removesuffix("es"), re.sub("ies$", "y", word)} for word in words(key))
     return all(spellings & COMMON_WORDS or spellings & public_words for spellings in forms)

@@ -5,11 +5,12 @@ import re
 from msgspec.structs import replace
 
 from tenants.sources.config import HEADER_NAME
-from tenants.sources.openapi.document import Document, Node, mapping, prose
+from tenants.sources.openapi.document import Document, Node, mapping, prose, sequence
 from tenants.sources.openapi.parsing import DocumentError
 from tenants.sources.openapi.route import Body, BodyKind, Field, Location, Slot, essence, is_json, is_text
 from tenants.sources.openapi.schemas import Schemas
 from tenants.sources.openapi.security import Security
+from tenants.sources.openapi.styles import OVERRIDES
 
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 
@@ -35,6 +36,7 @@ class Arguments:
         self._required: list[str] = []
         self.parameters: dict[str, Field] = {}
         self.filled: list[Slot] = []
+        self._stated_media_type = ""
         self._add_parameters(path, operation["parameters"])
         self.body = self._add_body(document.resolve(operation.get("requestBody")), operation["method"])
 
@@ -78,6 +80,9 @@ class Arguments:
         for media_type, media in mapping(parameter.get("content")).items():
             written = mapping(media).get("schema")
             field = replace(field, style="json") if is_json(media_type) else field
+        if (location, name.lower()) == ("header", "content-type"):
+            stated = self._document.resolve_or_empty(written)
+            self._stated_media_type = str(stated.get("default") or next(iter(sequence(stated.get("enum"))), ""))
         if not self._is_supplied(field, prose(parameter.get("description"))):
             schema = _described(self._schemas.convert(written), parameter)
             required = location == "path" or parameter.get("required") is True
@@ -90,6 +95,8 @@ class Arguments:
         kinds = {name: self._kind(name, media.get("schema")) for name, media in content.items()}
         media_type = min(kinds, key=lambda name: (_KINDS_BEST_FIRST.index(kinds[name]), name != "application/json"))
         kind, media = kinds[media_type], content[media_type]
+        if kind == "raw":  # some documents give the exact type only in a Content-Type parameter
+            media_type = self._stated_media_type or media_type
         if not media_type.isprintable():
             raise DocumentError(f"{media_type!r} is not a media type")
         if "*" in media_type:
@@ -111,12 +118,12 @@ class Arguments:
     def _add_structured(self, body: Body, media: Node, request: Node, method: str) -> Body:
         fields = self._schemas.fields(media.get("schema"))
         encoding = {name: _encoding(name, mapping(how)) for name, how in mapping(media.get("encoding")).items()}
-        properties, has_files = {}, False
+        properties, withheld, has_files = {}, [], False
         for name, written in fields.properties.items():
             node = self._document.resolve_or_empty(written)
             if body.kind != "json" and self._is_supplied(Field(name), prose(node.get("description"))):
-                continue
-            if body.kind == "multipart" and (files := self._files(node)):
+                withheld.append(name)
+            elif body.kind == "multipart" and (files := self._files(node)):
                 properties[name], has_files = files, True
                 encoding[name] = replace(encoding.get(name, Field(name)), style="file")
             else:
@@ -126,7 +133,9 @@ class Arguments:
             for name in fields.required
             if name in properties and not self._schemas.is_read_only(fields.properties[name])
         ]
-        body = replace(body, encoding=encoding if body.kind != "json" else {})
+        if body.kind != "json":
+            withheld += sorted(OVERRIDES - fields.properties.keys())
+        body = replace(body, withheld=withheld, encoding=encoding if body.kind != "json" else {})
         is_listed = fields.is_plain and (fields.properties or fields.is_closed)
         if is_listed and fields.properties.keys() >= set(fields.required) and not properties.keys() & self._properties:
             return self._add_flat(body, properties, required, request.get("required") is True, method)

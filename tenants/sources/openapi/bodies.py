@@ -11,7 +11,7 @@ import msgspec
 
 from tenants.sources.base import CallError
 from tenants.sources.openapi.route import Body, Field
-from tenants.sources.openapi.styles import escaped, pairs, text_of
+from tenants.sources.openapi.styles import escaped, pairs, stem, text_of
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:; ?[\w-]+=[\w.-]+)*", re.ASCII)
 
@@ -35,17 +35,24 @@ def encode_body(body: Body, arguments: Mapping[str, Any], credentials: Mapping[s
         return body.media_type or _media_type(value, "application/octet-stream"), _content(str(body.argument), value)
     if not isinstance(value, dict):
         raise CallError("invalid_arguments", f"{body.argument}: A form must be an object.")
-    fields = [
-        (body.encoding.get(name) or Field(name), item)
-        for name, item in (value | dict(credentials)).items()
-        if item is not None
-    ]
+    fields = [(body.encoding.get(name) or Field(name), item) for name, item in value.items() if item is not None]
+    _refuse_withheld(body, fields)
+    fields += ((Field(name), secret) for name, secret in credentials.items())
     if body.kind == "form":
         written = (f"{escaped(name)}={text}" for field, item in fields for name, text in pairs(field, item, escaped))
         return body.media_type, "&".join(written).encode()
     boundary = secrets.token_hex(16)
     parts = (b"--%s\r\n%s\r\n" % (boundary.encode(), part) for field, item in fields for part in _parts(field, item))
     return f"multipart/form-data; boundary={boundary}", b"".join(parts) + f"--{boundary}--\r\n".encode()
+
+
+def _refuse_withheld(body: Body, fields: list[tuple[Field, Any]]) -> None:
+    """The keys of an open form, or of an exploded object, become names that could pose as a credential."""
+    withheld = set(map(stem, body.withheld))
+    for field, item in fields:
+        for name in [field.name] if field.style == "file" else (name for name, _ in pairs(field, item, str)):
+            if stem(name) in withheld:
+                raise CallError("invalid_arguments", f"The body cannot set {name}.")
 
 
 def _parts(field: Field, value: Any) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from tenants.sources.openapi.parsing import DocumentError, parse
+from tenants.sources.openapi.parsing import DocumentError, Progress, parse
 
 Node = dict[str, Any]
 
@@ -14,8 +14,8 @@ _INLINE_TAG = re.compile(r"</?(?:a|b|i|em|strong|code|span|li)(?: [^<>]{0,500})?
 
 
 class Document:
-    def __init__(self, data: bytes) -> None:
-        self.root = mapping(parse(data))
+    def __init__(self, data: bytes, progress: Progress) -> None:
+        self.root = mapping(parse(data, progress))
         self.version = str(self.root.get("openapi") or self.root.get("swagger"))
         if self.version.partition(".")[0] not in ("2", "3"):
             raise DocumentError("it is not Swagger 2.0 or OpenAPI 3, since it has no such `swagger` or `openapi` field")
@@ -61,9 +61,8 @@ def sequence(value: Any) -> list[Any]:
 
 def prose(value: Any) -> str:
     """A description without its HTML, which would only cost tokens."""
-    if not isinstance(value, str):
-        return ""
-    if "<" in value:
-        value = html.unescape(_INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", value)))
-        value = re.sub(r"\n{3,}", "\n\n", value)
-    return value.strip()
+    text = value if isinstance(value, str) else ""
+    if "<" in text:
+        text = html.unescape(_INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", text)))
+        text = re.sub(r"\n{3,}", "\n\n", text)
+    return text.strip()

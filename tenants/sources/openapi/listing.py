@@ -1,5 +1,6 @@
 """Turns a document into tools. This is slow for a large one, so it belongs in a thread."""
 
+from functools import partial
 from urllib.parse import urljoin
 
 import msgspec
@@ -27,9 +28,7 @@ _EFFECTS = {"GET": Effect.READ.value, "HEAD": Effect.READ.value, "DELETE": Effec
 
 def list_operations(source: str, config: OpenApiConfig, credentials: Credentials, data: bytes, url: str) -> Listing:
     """`url` is where the document came from, if not from a file. Raises DocumentError."""
-    report(f"Reading {source}", 0, 1)
-    document = Document(data)
-    report(f"Reading {source}", 1, 1)
+    document = Document(data, partial(report, f"Reading {source}"))
     operations = select_operations(document, config)
     if len(operations) > MAX_TOOLS:
         raise DocumentError(f"it has over {MAX_TOOLS:,} operations. Choose some with `include`")

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,8 @@ from tenants.sources.base import MAX_DOCUMENT_BYTES
 
 MAX_DEPTH = 200
 NODE_BYTES = 32  # what a node counts for beside its text, when aliases repeat it
+
+Progress = Callable[[int, int], None]  # the lines read, and their total
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -29,19 +31,23 @@ class DocumentError(Exception):
     """What is wrong with a document, or with one of its operations."""
 
 
-def parse(data: bytes) -> Any:
+def parse(data: bytes, progress: Progress = lambda done, total: None) -> Any:
     text = data.decode(json.detect_encoding(data), errors="replace")
+    if not text.strip():
+        raise DocumentError("it is empty")
+    if text.lstrip().startswith(("//", "/*")):  # YAML would read on, and find no document in it
+        raise DocumentError("it starts with a comment, which JSON does not allow")
     if text.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):  # YAML can start like that too
             return msgspec.json.decode(checked_json(text.encode()))
     text = _CONTROLS.sub(" ", text)  # they stray into descriptions, and the parser refuses them
     try:
-        return _YamlReader(text).read()
+        return _YamlReader(text, progress).read()
     except yaml.YAMLError as error:
         untabbed = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].replace("\t", "  "), text)
         if untabbed != text:
             with suppress(yaml.YAMLError):
-                return _YamlReader(untabbed).read()
+                return _YamlReader(untabbed, progress).read()
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         raise DocumentError(f"it is neither JSON nor YAML ({getattr(error, 'problem', 'unreadable')}{place})") from None
@@ -60,7 +66,8 @@ def checked_json(data: bytes) -> bytes:
 class _YamlReader:
     """PyYAML's own loader follows YAML 1.1, where `on`, `no` and dates are not text, and puts no bound on aliases."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, progress: Progress) -> None:
+        self._progress, self._lines = progress, text.count("\n") + 1
         self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CBaseLoader)
         self._anchors: dict[str, tuple[Any, int]] = {}  # with the size of each, its own aliases written out
         self._size = 0
@@ -68,7 +75,10 @@ class _YamlReader:
 
     def read(self) -> Any:
         first = next((event for event in self._events if isinstance(event, yaml.NodeEvent)), None)
-        return first and self._node(first, 0)
+        try:
+            return first and self._node(first, 0)
+        finally:
+            self._progress(self._lines, self._lines)
 
     def _node(self, event: Any, depth: int, *, is_key: bool = False) -> Any:
         if depth > MAX_DEPTH:
@@ -97,6 +107,8 @@ class _YamlReader:
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for event in self._children():
+            if depth <= 3:  # each path and each shared type
+                self._progress(event.start_mark.line, self._lines)
             key, value = str(self._node(event, depth, is_key=True)), self._node(next(self._events), depth)
             merged = value if isinstance(value, list) else [value]
             if key == "<<" and all(isinstance(item, dict) for item in merged):

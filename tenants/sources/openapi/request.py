@@ -14,7 +14,7 @@ from tenants.sources.openapi.arguments import PLACEHOLDER
 from tenants.sources.openapi.bodies import encode_body
 from tenants.sources.openapi.route import Field, Location, Route
 from tenants.sources.openapi.security import chosen, cookie_names, credential
-from tenants.sources.openapi.styles import escaped, escaped_but_reserved, pairs, segment
+from tenants.sources.openapi.styles import OVERRIDES, escaped, escaped_but_reserved, pairs, segment, stem
 
 MAX_DECODINGS = 4  # a proxy and the server behind it may each decode a path
 
@@ -96,20 +96,15 @@ def _fill(template: str, given: Given, safe: str) -> str:
 
 def _pairs(route: Route, arguments: Mapping[str, Any], location: Location, taken: list[str]) -> list[str]:
     """The keys of an exploded object become names, so they could pose as a credential or as another parameter."""
-    reserved = {_stem(name) for name in taken}
     declared = {field.name for field in route.parameters.values() if field.location == location}
+    reserved = {stem(name) for name in (*taken, *(OVERRIDES - declared))}
     written = []
     for argument, (field, value) in _given(route, arguments, location).items():
         for name, text in pairs(field, value, escaped_but_reserved if field.allow_reserved else escaped):
-            if _stem(name) in reserved or (name != field.name and name in declared):
+            if stem(name) in reserved or (name != field.name and name in declared):
                 raise CallError("invalid_arguments", f"{argument}: It cannot set {name}.")
             written.append(f"{escaped(name)}={text}")
     return written
-
-
-def _stem(name: str) -> str:
-    """Servers variously ignore case, read `a[]` as `a`, and read `a.b` as `a_b`."""
-    return re.sub(r"[. ]", "_", name.partition("[")[0].strip().lower())
 
 
 def _headers(route: Route, arguments: Mapping[str, Any]) -> dict[str, str]:

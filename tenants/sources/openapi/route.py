@@ -26,6 +26,7 @@ class Body(msgspec.Struct, frozen=True, omit_defaults=True):
     fields: list[str] = []
     required_fields: list[str] = []
     is_sent_empty: bool = False
+    withheld: list[str] = []  # fields of a form that no argument may set
     encoding: dict[str, Field] = {}
 
 

@@ -92,6 +92,9 @@ class Schemas:
         """`read_only` names the properties that an enclosing allOf has made so."""
         if not isinstance(node, dict):
             return {"not": {}} if node is False else {}
+        if self._document.is_swagger and "type" not in node and (choices := _choices(node.get("items"))):
+            # Swagger has no anyOf, and converters to it park one in the `items` of what is no array.
+            node = node | {"items": None, "anyOf": choices}
         schema = _scalar_keywords(node)
         is_reference = isinstance(node.get("$ref"), str)
         if is_reference and self._ignores_siblings:
@@ -124,7 +127,9 @@ class Schemas:
             schema["allOf"] = [self.convert(part, read_only) for part in parts]
         # The branches of a real oneOf often overlap, so that it would refuse values that the API takes.
         for key in ("anyOf", "oneOf"):
-            if choices := [self.convert(part, read_only) for part in sequence(node.get(key))]:
+            # OpenAPI 3.0 has no null type, so generators write that branch as a bare `nullable`.
+            parts = [{"type": "null"} if part == {"nullable": True} else part for part in sequence(node.get(key))]
+            if choices := [self.convert(part, read_only) for part in parts]:
                 if "anyOf" in schema:
                     schema.setdefault("allOf", []).append({"anyOf": choices})
                 else:
@@ -178,6 +183,10 @@ def _scalar_keywords(node: Node) -> Node:
 def _types(node: Node) -> list[str]:
     written = sequence(node.get("type")) or [node.get("type")]
     return list(dict.fromkeys("string" if kind == "file" else kind for kind in written if kind in (*_TYPES, "file")))
+
+
+def _choices(items: Any) -> list[Any]:
+    return sequence(items) or sequence(mapping(items).get("anyOf"))
 
 
 def _names(value: Any) -> list[str]:

@@ -13,6 +13,7 @@ _RESERVED_HEADERS = {
     *HEADERS_OF_THE_TRANSPORT,
     *("accept", "accept-encoding", "content-type", "authorization", "proxy-authorization", "cookie"),
     *("expect", "te", "upgrade", "x-http-method-override", "x-http-method", "x-method-override"),
+    *("forwarded", "x-forwarded-host", "x-original-url", "x-rewrite-url"),
 }
 _TOKEN_NAME = re.compile(r"(?i)(?:access_?|o?auth_?)?token")
 _ABOUT_AUTHENTICATION = re.compile(r"(?i)authenticat|authori[sz]|oauth")

@@ -1,5 +1,6 @@
 """Writes values as OpenAPI's `style` and `explode` ask."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
@@ -9,6 +10,9 @@ import msgspec
 from tenants.sources.openapi.route import Field
 
 Escape = Callable[[str], str]
+
+# Servers read these undeclared: the first in place of a bearer token (RFC 6750), the second in place of the method.
+OVERRIDES = frozenset(("access_token", "_method"))
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 
@@ -20,6 +24,11 @@ def escaped(text: str) -> str:
 def escaped_but_reserved(text: str) -> str:
     """Still escapes those that would start another parameter or a fragment, or be read as a space."""
     return quote(text, safe=":/?@!$'()*,[]")
+
+
+def stem(name: str) -> str:
+    """Servers variously ignore case, read `a[]` as `a`, and read `a.b` as `a_b`."""
+    return re.sub(r"[. ]", "_", name.partition("[")[0].strip().lower())
 
 
 def text_of(value: Any) -> str:
@@ -77,7 +86,7 @@ def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """OpenAPI defines only one level of objects. The rest is as Rails, PHP and qs all read it."""
     if not isinstance(value, dict | list):
         yield name, text_of(value)
-    elif not value:
+    elif value == []:  # but not {}: an empty value means "clear this", and an empty object sets nothing
         yield name, ""
     elif isinstance(value, dict):
         for key, item in value.items():
