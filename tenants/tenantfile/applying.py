@@ -48,23 +48,24 @@ class Report:
 def apply_tenant(data: Any, folder: Path, *, tenant: str | None = None, dry_run: bool = False) -> Report:
     """`folder` is what the file's own paths start from. Raises ValidationError, having changed nothing."""
     with every_tenant():  # only the operator applies files, and the tenant may not exist yet
-        draft = _draft(data, tenant)
+        draft = _draft(data, tenant, folder)
         report = Report(draft.tenant.slug)
         # Sources are asked first, so that no lock is held while they answer.
         documents = {source.name: _document(source, folder, draft, report) for source in draft.sources}
         listings = _fetch_listings(draft, documents, report)
         with transaction.atomic():
-            _save(_draft(data, tenant), documents, listings, report)  # again, to keep what an admin changed meanwhile
+            # Drafted again, to keep what an admin changed meanwhile.
+            _save(_draft(data, tenant, folder), documents, listings, report)
             transaction.set_rollback(dry_run)
         return report
 
 
-def _draft(data: Any, tenant: str | None) -> Draft:
+def _draft(data: Any, tenant: str | None, folder: Path) -> Draft:
     if not is_desktop_config(data):
-        return draft_tenant(data | {"tenant": tenant} if tenant and isinstance(data, dict) else data)
+        return draft_tenant(data | {"tenant": tenant} if tenant and isinstance(data, dict) else data, folder)
     if tenant is None:
         raise ValidationError("This is a client's list of MCP servers. Name the tenant to add them to with --tenant.")
-    return draft_sources(tenant, desktop_sources(data))
+    return draft_sources(tenant, desktop_sources(data), folder)
 
 
 def _document(source: Source, folder: Path, draft: Draft, report: Report) -> bytes | None:

@@ -1,7 +1,9 @@
 """Turns a tenant file's data into validated rows, without saving any."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -18,18 +20,19 @@ from tenants.validation import shaped
 @dataclass
 class Draft:
     tenant: Tenant
+    folder: Path  # what the file's own paths start from
     sources: list[Source] = field(default_factory=list)
     policies: list[Policy] = field(default_factory=list)
     places: dict[str, str] = field(default_factory=dict)  # where in the file each source is
     is_whole: bool = True  # what it leaves out is deleted, or returns to its default
 
 
-def draft_tenant(data: Any) -> Draft:
+def draft_tenant(data: Any, folder: Path) -> Draft:
     """Existing rows are loaded and changed in memory. The ValidationError names each wrong field."""
     if not isinstance(data, dict):
         raise ValidationError("A tenant file is a mapping that starts with `tenant: NAME`.")
     refuse_unknown(data, ("tenant", "limits", "sources", "policies"))
-    draft = Draft(_tenant(data.get("tenant")))
+    draft = Draft(_tenant(data.get("tenant")), folder)
     problems: list[str] = []
     with collect(problems), at("limits"):
         fill(draft.tenant, with_defaults(_mapping(data.get("limits")), Tenant.LIMITS), Tenant.LIMITS)
@@ -46,9 +49,9 @@ def draft_tenant(data: Any) -> Draft:
     return draft
 
 
-def draft_sources(slug: str, entries: Mapping[str, dict[str, Any]]) -> Draft:
+def draft_sources(slug: str, entries: Mapping[str, dict[str, Any]], folder: Path) -> Draft:
     """Adds or reconnects these sources, by their places in a file, and leaves all else in the tenant as it is."""
-    draft = Draft(_tenant(slug), is_whole=False)
+    draft = Draft(_tenant(slug), folder, is_whole=False)
     problems: list[str] = []
     for place, entry in entries.items():
         with collect(problems):
@@ -70,7 +73,7 @@ def _tenant(name: Any) -> Tenant:
 
 def _add_source(draft: Draft, place: str, entry: Any) -> None:
     with at(place):
-        values = _mapping(entry)
+        values = _anchored(_mapping(entry), draft.folder)
         if draft.is_whole:
             kind = KINDS.get(str(values.get("kind")))
             values = with_defaults(values, (*Source.SETTINGS, *(kind.__struct_fields__ if kind else ())))
@@ -81,6 +84,17 @@ def _add_source(draft: Draft, place: str, entry: Any) -> None:
             raise ValidationError(f"name: Two sources are named {source.name}.")
     draft.sources.append(source)
     draft.places[source.name] = place
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A command's relative paths start from the file's folder, wherever a server is later started."""
+    cwd, command = values.get("cwd"), values.get("command")
+    if cwd is None and isinstance(command, list):
+        names_a_file = any(not os.path.isabs(word) and os.path.exists(folder / word) for word in map(str, command))
+        cwd = "." if names_a_file else None
+    if isinstance(cwd, str) and not cwd.startswith("$"):
+        return values | {"cwd": os.path.abspath(folder / os.path.expanduser(cwd))}
+    return values
 
 
 def _add_policy(draft: Draft, name: Any, entry: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Turns a file's bytes into data."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
@@ -32,11 +33,20 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
+def _without_comments(text: str) -> str:
+    """Editors' settings have comments and trailing commas. Strings and line numbers stay as they are."""
+    for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
+        text = re.sub(rf'("(?:[^"\\]|\\.)*")|{extra}', lambda m: m[1] or "\n" * m[0].count("\n"), text, flags=re.S)
+    return text
+
+
 def read_file(path: Path) -> Any:
     try:
-        if path.suffix.lower() == ".json":
-            return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-        return yaml.load(path.read_bytes(), _Loader)
+        data = path.read_bytes()
+        if path.suffix.lower() in (".json", ".jsonc"):
+            text = _without_comments(data.decode(json.detect_encoding(data)))
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        return yaml.load(data, _Loader)
     except OSError as error:
         raise ValidationError(f"{error.strerror}.") from None
     except yaml.MarkedYAMLError as error:

@@ -1,4 +1,6 @@
 import json
+import shutil
+import sys
 
 import pytest
 import yaml
@@ -156,3 +158,11 @@ def test_a_secret_in_a_url_is_stored_encrypted(platform, make_tenant, upstream):
     assert "?region=eu&api_key=${URL_API_KEY}" in platform.command("export", tenant.slug)
     assert "already matches" in platform.apply(tenant.file)
     assert upstream.paths == {"/mcp?region=eu&api_key=very-private"}
+
+
+def test_an_editors_json_may_have_comments_and_relative_paths(platform, slug, tmp_path):
+    shutil.copy(ROOT / "tests/support/servers/sdk_server.py", tmp_path / "server.py")
+    server = json.dumps({"command": sys.executable, "args": ["server.py", "stdio"], "env": {"NOTE": "a,] //b"}})
+    (tmp_path / "mcp.json").write_text(f'// mine\n{{"servers": {{"own": {server}, /* no more */ }},\n}}')
+    assert "+ tools own_" in platform.command("apply", tmp_path / "mcp.json", "--tenant", slug)
+    assert f"cwd: {tmp_path}" in platform.command("export", slug)
