@@ -1,73 +1,84 @@
-"""What every view under /api/v1/tenants/<tenant>/ shares."""
+"""What every view of the API shares."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, cast
 
-import msgspec
-from django.conf import settings
-from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase
-from rest_framework import pagination, serializers, viewsets
+from django.utils.cache import add_never_cache_headers
+from rest_framework import viewsets
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotFound
+from rest_framework.parsers import JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from tenants.callers import KEY_REFUSED, Caller, bearer_secret
+from tenants.api.pages import Pages
+from tenants.api.parsing import json_body
+from tenants.callers import KEY_REFUSED, Caller, Power, bearer_secret
 from tenants.identity import caller_for_key
 from tenants.scoping import Row, tenant_scope
+from tenants.services.fields import refuse_unknown
+
+OPERATOR_KEY_REFUSED = "Send an operator's key as `Authorization: Bearer <key>`. It must not be expired or revoked."
 
 
 class KeyAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Caller, None]:
         slug = (request.parser_context or {})["kwargs"].get("tenant")
-        caller = caller_for_key(bearer_secret(request.headers.get("Authorization", "")), slug)
-        if caller is None:
-            raise AuthenticationFailed(KEY_REFUSED)
-        return caller, None
+        secret = bearer_secret(request.headers.get("Authorization", ""))
+        if caller := caller_for_key(secret, slug):
+            return caller, None
+        if slug and caller_for_key(secret, None):  # only an operator may learn which tenants exist
+            raise NotFound("There is no such tenant.")
+        raise AuthenticationFailed(KEY_REFUSED if slug else OPERATOR_KEY_REFUSED)
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
 
 
-class Pages(pagination.CursorPagination):
-    page_size = 100
-    page_size_query_param = "page_size"
-    max_page_size = 500
-
-    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
-        self.ordering = view.ordering
-        try:
-            page: list[Any] | None = super().paginate_queryset(queryset, request, view)
-        except (ValidationError, ValueError):  # a position that the ordering's column cannot hold
-            raise NotFound(self.invalid_cursor_message) from None
-        self.base_url = settings.CODEMODE_PUBLIC_URL + request.get_full_path()  # right behind a proxy too
-        return page
-
-    def get_paginated_response(self, data: Any) -> Response:
-        return Response({"results": data, "next": self.get_next_link()})
-
-
 class TenantViewSet(viewsets.GenericViewSet[Row]):
-    """Runs inside the scope of the key's tenant."""
+    """Runs inside the scope of the tenant that the address names."""
 
     authentication_classes = [KeyAuthentication]
+    parser_classes = [JSONParser]
     pagination_class = Pages
+    lookup_value_converter = "str"
     ordering = "-id"
+    model: type[Row]
+    power: Power  # what reading takes. A service decides what a change takes
     caller: Caller
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         with ExitStack() as self._scopes:
-            return super().dispatch(request, *args, **kwargs)
+            response = super().dispatch(request, *args, **kwargs)
+        add_never_cache_headers(response)
+        return response
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         self.caller = cast(Caller, request.user)
+        self.caller.require(self.power, "use this part of the API")
         self._scopes.enter_context(tenant_scope(self.caller.tenant_id))
 
+    def rows(self) -> QuerySet[Row, Any]:
+        """Those that the caller may read."""
+        return self.model._default_manager.all()
 
-class JsonText(serializers.JSONField):
-    """A column of JSON text, passed on unparsed: Python would choke on, or change, some valid numbers."""
+    def get_queryset(self) -> QuerySet[Row]:
+        is_for_schema = getattr(self, "swagger_fake_view", False)  # then there is no caller and no scope
+        return self.model._base_manager.none() if is_for_schema else self.rows()
 
-    def to_representation(self, value: Any) -> Any:
-        return msgspec.Raw(value) if value else None
+    def body(self, known: Iterable[str] | None = None) -> dict[str, Any]:
+        """The request's JSON object. Give `known` where no service looks for unknown fields."""
+        values = json_body(self.request)
+        if known is not None:
+            refuse_unknown(values, known)
+        # A body may repeat the name that the address gives.
+        if self.detail and values.get(self.lookup_field) == self.kwargs[self.lookup_url_kwarg or self.lookup_field]:
+            del values[self.lookup_field]
+        return values
+
+    def show(self, row: Any, status: int = 200, **more: Any) -> Response:
+        return Response({**self.get_serializer(row).data, **more}, status)

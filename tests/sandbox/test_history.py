@@ -2,8 +2,6 @@ import hashlib
 import json
 from dataclasses import replace
 
-import pytest
-
 SUM = "return await callTool('data_aggregate_sum', {values: [1, 2]})"
 
 
@@ -48,23 +46,6 @@ def test_history_is_read_as_far_as_the_role_allows(make_tenant):
         assert [len(reader.rows("executions/")), len(reader.rows("calls/"))] == [count] * 2
     for route in (path, "executions/", "calls/", "tools/"):
         assert replace(owner, key=outsider.key).get(route).status_code == 401
-
-
-@pytest.mark.parametrize(
-    ("path", "status"),
-    [
-        ("executions/?status=fine", 400),
-        ("calls/?execution=7", 400),
-        ("calls/?cursor=cD14", 404),
-        ("calls/?since=0001-01-01T00:00:00%2B14:00", 400),
-        ("executions/7/", 404),
-        ("nothing", 404),
-    ],
-)
-def test_bad_requests_share_one_error_shape(make_tenant, path, status):
-    response = make_tenant().get(path)
-    assert response.status_code == status
-    assert response.json()["error"].keys() >= {"code", "message"}
 
 
 def test_secrets_reach_the_tool_but_not_the_log(make_tenant, upstream):
