@@ -12,6 +12,7 @@ from sandbox.models import Execution, Tally
 from tenants.callers import Caller, Power
 
 MAX_HOURS = 24 * 90
+MAX_HOURLY_HOURS = 72
 TOP_TOOLS = 10
 
 
@@ -44,21 +45,22 @@ class Statistics(TypedDict):
 
 def statistics(caller: Caller, hours: int = 24) -> Statistics:
     caller.require(Power.AUDIT, "read statistics")
-    step = timedelta(hours=1 if hours <= 72 else 24)
+    step = timedelta(hours=1 if hours <= MAX_HOURLY_HOURS else 24)
     steps = -(timedelta(hours=-min(hours, MAX_HOURS)) // step)
     now = timezone.now().replace(minute=0, second=0, microsecond=0)
     first = (now if step < timedelta(days=1) else now.replace(hour=0)) - (steps - 1) * step
-    tallies = Tally.objects.filter(hour__gte=first)
 
     outcomes: defaultdict[int, Counter[str]] = defaultdict(Counter)
     buckets: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for hour, outcome, bucket, count in tallies.filter(kind="execution").values_list(
-        "hour", "outcome", "bucket", "count"
-    ):
-        outcomes[(hour - first) // step][outcome] += count
-        buckets[(hour - first) // step][bucket] += count
+    # A query a step: on SQLite, grouping by day would call Python for every row.
+    for index in range(steps):
+        start = first + index * step
+        cells = Tally.objects.filter(kind="execution", hour__gte=start, hour__lt=start + step)
+        for outcome, bucket, count in cells.values_list("outcome", "bucket").annotate(Sum("count")):
+            outcomes[index][outcome] += count
+            buckets[index][bucket] += count
     all_outcomes = sum(outcomes.values(), Counter[str]())
-    tools = _tool_uses(tallies.filter(kind="call"))
+    tools = _tool_uses(Tally.objects.filter(kind="call", hour__gte=first))
     return {
         "total": _point(first, all_outcomes, sum(buckets.values(), Counter[int]())),
         "series": [_point(first + index * step, outcomes[index], buckets[index]) for index in range(steps)],

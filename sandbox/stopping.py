@@ -19,9 +19,13 @@ from tenants.tasks import spawn
 POLL_INTERVAL_S = 0.25
 
 
+def may_stop(caller: Caller, execution: Execution) -> bool:
+    return execution.caller == caller.id or caller.can(Power.ADMINISTER)
+
+
 def request_stop(caller: Caller, execution: Execution) -> None:
     """Its own caller or an admin may. It stops within a second, on whichever node it runs."""
-    if execution.caller != caller.id and not caller.can(Power.ADMINISTER):
+    if not may_stop(caller, execution):
         raise PermissionDenied("Only an admin can cancel another caller's execution.")
     if execution.status != Execution.Status.RUNNING:
         raise ValidationError(f"This execution is not running: it is {execution.status}.")

@@ -21,16 +21,20 @@ BATCH = 200
 async def prune_forever() -> None:
     while True:
         with suppress(DatabaseError):  # the audit writer reports it
-            for tenant_id, days in await in_thread(_retentions)():
-                await _prune(tenant_id, days)
+            await prune()
         await asyncio.sleep(INTERVAL_S)
+
+
+async def prune() -> None:
+    for tenant_id, days in await in_thread(_retentions)():
+        await _prune_tenant(tenant_id, days)
 
 
 def _retentions() -> list[tuple[int, int]]:
     return [(pk, days) for pk, days in Tenant.objects.values_list("pk", "retention_days") if days]
 
 
-async def _prune(tenant_id: int, days: int) -> None:
+async def _prune_tenant(tenant_id: int, days: int) -> None:
     while True:
         began = time.monotonic()
         if not await in_thread(_prune_batch)(tenant_id, days):

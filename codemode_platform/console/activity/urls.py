@@ -1,9 +1,14 @@
 from django.urls import path
 
-from codemode_platform.console.unbuilt import Unbuilt
+from codemode_platform.console.activity import execution, history, overview, playground
 
 urlpatterns = [
-    path("", Unbuilt.as_view(), name="overview"),
-    path("executions/", Unbuilt.as_view(), name="executions"),
-    path("playground/", Unbuilt.as_view(), name="playground"),
+    path("", overview.Overview.as_view(), name="overview"),
+    path("executions/", history.Executions.as_view(), name="executions"),
+    path("executions/<uuid:pk>/", execution.ExecutionPage.as_view(), name="execution"),
+    path("executions/<uuid:pk>/cancel/", execution.Cancel.as_view(), name="execution-cancel"),
+    path("executions/calls/", history.Calls.as_view(), name="calls"),
+    path("executions/calls/<uuid:pk>/", execution.CallDetails.as_view(), name="call"),
+    path("playground/", playground.Playground.as_view(), name="playground"),
+    path("playground/tools/", playground.Completions.as_view(), name="playground-tools"),
 ]
