@@ -20,7 +20,9 @@ def find_policy(name: str) -> Policy:
 
 def draft_policy(policy: Policy, values: Mapping[str, Any]) -> Policy:
     """Validates and sets, without saving. `values` has the `name` of a new policy, which cannot change later."""
-    fill(policy, values, (*(("name",) if policy.pk is None else ()), *Policy.SETTINGS))
+    if policy.pk and values.get("name", policy.name) != policy.name:
+        raise ValidationError("name: A policy cannot be renamed, since tenant files and commands name it.")
+    fill(policy, values, ("name", *Policy.SETTINGS))
     return policy
 
 

@@ -9,13 +9,14 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from tenants.callers import Caller, Power
+from tenants.encryption import DecryptionError
 from tenants.models import Change, Source, Tenant, Tool
 from tenants.redaction import is_secret_name
 from tenants.services import changes
 from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unstorable
 from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
 from tenants.sources.config import KINDS, variables_in
-from tenants.sync import ToolChanges, fetch_tools_once, store_tools
+from tenants.sync import ToolChanges, fetch_tools_once, next_sync, store_tools
 from tenants.validation import suggestion
 
 CONNECTION = ("kind", "config", "encrypted_credentials")
@@ -35,8 +36,9 @@ def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> S
     given = {name: value for name, value in only(values, kind.__struct_fields__).items() if value != kept.get(name)}
     credentials = {name: value for name, value in only(values, kind.credential_fields).items() if value is not None}
     refuse_unstorable(given | credentials)
-    is_reconnected = bool(given or credentials or kind_name != source.kind)
-    if is_reconnected and (kind.touches_host or source.touches_host):
+    # Even an unchanged value counts, or being let through would confirm a guess at it.
+    is_configured = bool(only(values, kind.__struct_fields__) or credentials or kind_name != source.kind)
+    if is_configured and (kind.touches_host or source.touches_host):
         caller.require(Power.OPERATE, "configure a source that runs on the host")
     if variables_in(given | credentials):
         caller.require(Power.OPERATE, "use ${VARIABLES}")
@@ -65,7 +67,8 @@ def _without_secrets(value: Any, variables: dict[str, str]) -> Any:
         variables[variable] = secret
         return f"{name}=${{{variable}}}"
 
-    return _QUERY_PARAMETER.sub(move, value) if isinstance(value, str) and value.startswith("http") else value
+    is_url = isinstance(value, str) and value.lower().startswith("http")
+    return _QUERY_PARAMETER.sub(move, value) if is_url else value
 
 
 def try_source(
@@ -87,9 +90,22 @@ def save_source(
     is_reconnected = upload is not None or changes.differences(source, CONNECTION)
     listing = _listing(source, document) if is_reconnected else None
     with transaction.atomic():
+        if source.pk:
+            _catch_up(source)
         changes.save(caller, source)
         store_document(caller, source, document)
         return source, store_tools(source, listing) if listing else None
+
+
+def _catch_up(source: Source) -> None:
+    """Connecting can take a minute, in which someone may have disabled or deleted the source."""
+    row = Source.objects.filter(pk=source.pk)
+    stored = row.select_for_update().first()
+    if stored is None:
+        raise ValidationError("The source was deleted meanwhile.")
+    source.enabled = stored.enabled
+    if source.sync_interval_minutes != stored.sync_interval_minutes:
+        row.update(sync_due_at=next_sync(source))
 
 
 def store_document(caller: Caller, source: Source, document: bytes | None) -> Change | None:
@@ -109,7 +125,13 @@ def _prepare(
     draft_source(caller, source, values)
     if source.pk is None and Source.objects.filter(name=source.name).exists():
         raise ValidationError("name: There is already a source of that name.")
-    if source.spec().config.document_path is None:
+    try:
+        config = source.spec().config
+    except DecryptionError as error:
+        raise ValidationError(f"The source cannot be used: {error}. Give them again.") from None
+    if config.document_path is None:
+        if upload is not None:
+            raise ValidationError("spec: Only an OpenAPI source takes an upload, and then in place of a URL.")
         return source, None
     # No path is ever read here: only `apply` does that, on the operator's own machine.
     document = source.document() if upload is None else upload

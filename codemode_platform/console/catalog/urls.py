@@ -1,10 +1,17 @@
 from django.urls import path
 
-from codemode_platform.console.unbuilt import Unbuilt
+from codemode_platform.console.catalog import sources, tools
 
 urlpatterns = [
-    path("sources/", Unbuilt.as_view(), name="sources"),
-    path("sources/add/", Unbuilt.as_view(), name="source-add"),
-    path("tools/", Unbuilt.as_view(), name="tools"),
-    path("tools/<path:name>/", Unbuilt.as_view(), name="tool"),
+    path("sources/", sources.SourceList.as_view(), name="sources"),
+    path("sources/add/", sources.SourceAdd.as_view(), name="source-add"),
+    # A word follows the name, since a source can be named "add".
+    path("sources/<slug:name>/status/", sources.SourceStatus.as_view(), name="source"),
+    path("sources/<slug:name>/edit/", sources.SourceEdit.as_view(), name="source-edit"),
+    path("sources/<slug:name>/sync/", sources.SourceSync.as_view(), name="source-sync"),
+    path("sources/<slug:name>/enable/", sources.SourceSwitch.as_view(enabled=True), name="source-enable"),
+    path("sources/<slug:name>/disable/", sources.SourceSwitch.as_view(enabled=False), name="source-disable"),
+    path("sources/<slug:name>/delete/", sources.SourceDelete.as_view(), name="source-delete"),
+    path("tools/", tools.ToolList.as_view(), name="tools"),
+    path("tools/<path:name>/", tools.ToolDetail.as_view(), name="tool"),
 ]

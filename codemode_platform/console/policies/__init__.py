@@ -1,0 +1,1 @@
+"""Policies, and what each lets through."""
