@@ -44,7 +44,7 @@ class HistoryPage(Page, TemplateView):
         form.fields["before"] = forms.UUIDField(required=False)
         rows, older, gave_up_at = [], None, None
         if form.is_valid():
-            found, gave_up_at = search(self.caller, self.model, chosen, form.cleaned_data["before"])
+            found, gave_up_at = search(self.caller, self.model, chosen, form.cleaned_data.pop("before"))
             rows = list(self.columns(found)[: PAGE_SIZE + 1])
             older = rows[PAGE_SIZE - 1]["id"] if len(rows) > PAGE_SIZE else gave_up_at
         return super().get_context_data(
