@@ -3,18 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 
 from sandbox.api.records import RecordSerializer
 from tenants.api.errors import describe
-from tenants.api.pages import read_batch
+from tenants.api.pages import Batch
 from tenants.callers import Caller
 from tenants.database import in_thread
 from tenants.scoping import tenant_scope
@@ -28,14 +27,14 @@ _THREADS = ThreadPoolExecutor(1, thread_name_prefix="export")  # exports take tu
 
 
 def export(
-    caller: Caller, rows: QuerySet[Any, Any], serializer: RecordSerializer[Any], file_format: str
+    caller: Caller, read_batch: Callable[[Any, int, int], Batch], serializer: RecordSerializer[Any], file_format: str
 ) -> StreamingHttpResponse:
-    """`rows` come from the serializer's `columns_of`. Newest first, so rows that arrive meanwhile cannot prolong it."""
+    """`read_batch` runs newest first, so rows that arrive meanwhile cannot prolong the export."""
     encode = _as_csv if file_format == "csv" else msgspec.json.Encoder().encode_lines
 
     def read(after: Any) -> tuple[bytes, Any]:
         with tenant_scope(caller.tenant_id):
-            batch, rest = read_batch(rows, "-id", after, BATCH_ROWS, BATCH_CHARS)
+            batch, rest = read_batch(after, BATCH_ROWS, BATCH_CHARS)
         return encode(map(serializer.to_representation, batch)), rest
 
     # Django would read a synchronous iterator to its end before it sent a byte.
@@ -52,7 +51,8 @@ def export(
             if after is None:
                 return
 
-    name = f"{caller.tenant}-{rows.model._meta.verbose_name_plural}.{file_format}"
+    model: Any = serializer.Meta.model
+    name = f"{caller.tenant}-{model._meta.verbose_name_plural}.{file_format}"
     return StreamingHttpResponse(
         chunks(),
         content_type=f"{MEDIA_TYPES[file_format]}; charset=utf-8",

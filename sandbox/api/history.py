@@ -1,3 +1,5 @@
+import uuid
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -12,10 +14,11 @@ from rest_framework.response import Response
 
 from sandbox.api.export import MEDIA_TYPES, export
 from sandbox.api.records import CallSerializer, ExecutionSerializer, RecordSerializer
-from sandbox.history import Audited, CallFilter, ExecutionFilter, readable
+from sandbox.history import Audited, AuditFilter, CallFilter, ExecutionFilter, calls_of, readable, search
 from sandbox.models import Call, Execution
 from sandbox.stopping import request_stop
 from tenants.api.base import TenantViewSet
+from tenants.api.pages import Batch
 from tenants.callers import Power
 from tenants.services.fields import at
 
@@ -23,6 +26,7 @@ from tenants.services.fields import at
 class HistoryViewSet(mixins.ListModelMixin, TenantViewSet[Audited]):
     power = Power.USE
     serializer_class: type[RecordSerializer[Audited]]
+    filterset_class: type[AuditFilter]
 
     def rows(self) -> QuerySet[Audited, Any]:
         return self.serializer_class.columns_of(readable(self.caller, self.model))
@@ -31,7 +35,15 @@ class HistoryViewSet(mixins.ListModelMixin, TenantViewSet[Audited]):
         return get_object_or_404(readable(self.caller, Execution).only("caller", "status"), pk=pk)
 
 
-class ExportedViewSet(HistoryViewSet[Audited]):
+class LogViewSet(HistoryViewSet[Audited]):
+    def batch(self, rows: QuerySet[Audited, Any], after: Any, size: int, max_chars: int) -> Batch:
+        """Not from `rows`, but by a search for them whose cost is bounded. The next batch goes on where it gave up."""
+        chosen = self.filterset_class(self.request.query_params, rows)
+        chosen.is_valid()  # as `filter_queryset` has found
+        found, gave_up_at = search(self.caller, self.model, chosen, uuid.UUID(str(after)) if after else None)
+        batch = super().batch(self.serializer_class.columns_of(found), None, size, max_chars)
+        return Batch(batch.rows, batch.rest or gave_up_at)
+
     @extend_schema(
         parameters=[OpenApiParameter("format", enum=list(MEDIA_TYPES), default="jsonl")],
         responses={(200, media_type): str for media_type in MEDIA_TYPES.values()},
@@ -43,10 +55,11 @@ class ExportedViewSet(HistoryViewSet[Audited]):
         formats = forms.ChoiceField(choices=[(name, name) for name in MEDIA_TYPES])
         with at("format"):
             file_format = formats.clean(request.query_params.get("format", "jsonl"))
-        return export(self.caller, self.filter_queryset(self.rows()), self.serializer_class(), file_format)
+        read_batch = partial(self.batch, self.filter_queryset(self.rows()))
+        return export(self.caller, read_batch, self.serializer_class(), file_format)
 
 
-class ExecutionViewSet(mixins.RetrieveModelMixin, ExportedViewSet[Execution]):
+class ExecutionViewSet(mixins.RetrieveModelMixin, LogViewSet[Execution]):
     """Scripts and direct calls, newest first. An agent sees only its own."""
 
     model = Execution
@@ -62,7 +75,7 @@ class ExecutionViewSet(mixins.RetrieveModelMixin, ExportedViewSet[Execution]):
         return Response(status=202)
 
 
-class CallViewSet(ExportedViewSet[Call]):
+class CallViewSet(LogViewSet[Call]):
     """Calls of tools, refused ones too, newest first. An agent sees only its own."""
 
     model = Call
@@ -80,4 +93,4 @@ class ExecutionCallViewSet(HistoryViewSet[Call]):
 
     def rows(self) -> QuerySet[Call, Any]:
         execution = self.find_execution(self.kwargs["execution"])
-        return CallSerializer.columns_of(Call.objects.filter(execution=execution))
+        return CallSerializer.columns_of(calls_of(execution))

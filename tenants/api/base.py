@@ -1,6 +1,6 @@
 """What every view of the API shares."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, cast
 
@@ -10,11 +10,11 @@ from django.utils.cache import add_never_cache_headers
 from rest_framework import viewsets
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed, NotFound
-from rest_framework.parsers import JSONParser
+from rest_framework.parsers import BaseParser, JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from tenants.api.pages import Pages
+from tenants.api.pages import Batch, Pages, read_batch
 from tenants.api.parsing import json_body
 from tenants.callers import KEY_REFUSED, Caller, Power, bearer_secret
 from tenants.identity import caller_for_key
@@ -42,7 +42,7 @@ class TenantViewSet(viewsets.GenericViewSet[Row]):
     """Runs inside the scope of the tenant that the address names."""
 
     authentication_classes = [KeyAuthentication]
-    parser_classes = [JSONParser]
+    parser_classes: Sequence[type[BaseParser]] = [JSONParser]
     pagination_class = Pages
     lookup_value_converter = "str"
     ordering = "-id"
@@ -69,6 +69,9 @@ class TenantViewSet(viewsets.GenericViewSet[Row]):
     def get_queryset(self) -> QuerySet[Row]:
         is_for_schema = getattr(self, "swagger_fake_view", False)  # then there is no caller and no scope
         return self.model._base_manager.none() if is_for_schema else self.rows()
+
+    def batch(self, rows: QuerySet[Row, Any], after: Any, size: int, max_chars: int) -> Batch:
+        return read_batch(rows, self.ordering, after, size, max_chars)
 
     def body(self, known: Iterable[str] | None = None) -> dict[str, Any]:
         """The request's JSON object. Give `known` where no service looks for unknown fields."""

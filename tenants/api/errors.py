@@ -25,7 +25,7 @@ def describe(exception: Exception) -> tuple[int, dict[str, Any]]:
     """The status and the error. A failure of the server's own is logged, and its details stay out of the reply."""
     match exception:
         case exceptions.ValidationError(detail=dict(fields)):  # from a filter
-            return describe(ValidationError([f"{name}: {text}" for name in fields for text in fields[name]]))
+            return describe(ValidationError([f"{name}: {text}" for name, texts in fields.items() for text in texts]))
         case ValidationError():
             named = {name: texts for name, texts in by_field(exception).items() if name != NON_FIELD_ERRORS}
             return 400, {**_error("invalid", " ".join(exception.messages)), "fields": named}

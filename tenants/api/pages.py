@@ -51,13 +51,13 @@ class Pages(BasePagination):
         size = min(size or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
         try:
             after = urlsafe_b64decode(request.query_params.get("cursor", "")).decode() or None
-            rows, rest = read_batch(queryset, view.ordering, after, size, MAX_PAGE_CHARS)
+            rows, rest = view.batch(queryset, after, size, MAX_PAGE_CHARS)
         except (ValidationError, ValueError):  # a position that the ordering's column cannot hold
             raise NotFound("This cursor is not valid. Take it from a page's `next`.") from None
         address = settings.CODEMODE_PUBLIC_URL + request.get_full_path()  # right behind a proxy too
         cursor = urlsafe_b64encode(str(rest).encode()).decode()
         self._next = None if rest is None else replace_query_param(address, "cursor", cursor)
-        return rows
+        return list(rows)
 
     def get_paginated_response(self, data: Any) -> Response:
         return Response({"results": data, "next": self._next})
