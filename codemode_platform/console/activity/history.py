@@ -21,11 +21,13 @@ _SHARED_COLUMNS = ("id", "status", "caller", "caller_name", "started_at", "durat
 
 def execution_rows(executions: QuerySet[Execution]) -> QuerySet[Any]:
     a_tool = Subquery(Call._base_manager.filter(execution=OuterRef("pk")).values("tool")[:1])
-    return executions.values(*_SHARED_COLUMNS, "kind", "policy", "call_count", a_tool=a_tool)
+    rows: QuerySet[Any] = executions.values(*_SHARED_COLUMNS, "kind", "policy", "call_count", a_tool=a_tool)
+    return rows
 
 
 def call_rows(calls: QuerySet[Call]) -> QuerySet[Any]:
-    return calls.values(*_SHARED_COLUMNS, "execution", "seq", "tool", "effect")
+    rows: QuerySet[Any] = calls.values(*_SHARED_COLUMNS, "execution", "seq", "tool", "effect")
+    return rows
 
 
 class HistoryPage(Page, TemplateView):

@@ -50,7 +50,7 @@ function draw(id, type, format, datasets) {
 function drawAll() {
   draw("executions-chart", "bar", count, [
     series("Failed", "bad", (point) => point.failed),
-    series("Succeeded", "accent", (point) => point.executions - point.failed),
+    series("Succeeded", "bar", (point) => point.executions - point.failed),
   ]);
   draw("latency-chart", "line", duration, [
     series("Median", "accent", (point) => point.median_ms),

@@ -11,6 +11,7 @@ if (!("isCopy" in form.dataset)) form.script.value = sessionStorage.getItem(form
 const editor = CodeMirror.fromTextArea(form.script, {
   mode: "text/typescript",
   lineNumbers: true,
+  lineWrapping: true,
   tabSize: 2,
   matchBrackets: true,
   autoCloseBrackets: true,
@@ -77,6 +78,7 @@ function follow(page) {
   following = new AbortController();
   const prepare = (execution) => {
     execution.querySelectorAll("[data-page-only]").forEach((element) => element.remove());
+    execution.querySelectorAll("a").forEach((link) => (link.target = "_blank")); // leaving would stop the script
     markFailingLine(Number(execution.dataset.line));
   };
   followExecution(page, { signal: following.signal, prepare });
