@@ -32,6 +32,7 @@ class SourceForm(forms.Form):
 
     ADVANCED = ("server_variables", "include", "exclude", "unannotated", "effects", "sync_interval_minutes")
     title = about = icon = ""
+    do_not_call_in_templates = True  # they read those three from the class
 
     name = forms.CharField(
         widget=example("crm"),
@@ -54,9 +55,9 @@ class SourceForm(forms.Form):
         label="Minutes between syncs", initial=60, required=False, help_text="0 means never."
     )
 
-    def __init__(self, source: Source | None, *args: Any) -> None:
+    def __init__(self, source: Source | None, data: Any = None, files: Any = None) -> None:
         settings = {name: getattr(source, name) for name in Source.SETTINGS} | source.config if source else {}
-        super().__init__(*args, initial=settings)
+        super().__init__(data, files, initial=settings)
         self.stored = stored_credentials(source) if source else {}
         if source:
             del self.fields["name"]
@@ -70,7 +71,7 @@ class SourceForm(forms.Form):
         return [self[name] for name in self.ADVANCED if name in self.fields]
 
     def values(self) -> dict[str, Any]:
-        """What was changed, so that saving undoes nobody else's change. Raises ValidationError."""
+        """Those that differ from the stored source. Raises ValidationError."""
         if not self.is_valid():
             raise ValidationError([f"{name}: {text}" for name, texts in self.errors.items() for text in texts])
         cleared: dict[str, Any] = {name: {} for name in self.stored if f"{name}-clear" in self.data}
@@ -112,7 +113,9 @@ class OpenApiForm(SourceForm):
     )
     server_variables = PairsField(("region", "eu"), help_text="For the document's server, if there is no base URL.")
     include = LinesField(
-        label="Only these operations", required=False, help_text="One pattern a line. Empty means all."
+        label="Only these operations",
+        required=False,
+        help_text="One pattern a line, for a name, a tag or METHOD /path. Empty means all.",
     )
     exclude = LinesField(label="Leave out these operations", required=False, help_text="One pattern a line.")
 

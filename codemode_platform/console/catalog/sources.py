@@ -3,7 +3,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from asgiref.sync import async_to_sync
-from django.core.exceptions import ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS
 from django.db.models import Count
 from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
@@ -26,6 +26,7 @@ from tenants.tenantfile.advice import advise_on_effects
 from tenants.validation import some_of
 
 HOST_PROBLEM = "It runs on the host, so only the operator can see why it fails."
+SYNC_FAILED = "The sync failed. The source keeps the tools that it had."
 
 
 class Shown(NamedTuple):
@@ -134,7 +135,7 @@ class SourceAdd(SourceFormPage):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         is_operator = self.caller.can(Power.OPERATE)
-        kinds = [(kind, form(None)) for kind, form in FORMS.items() if is_operator or not KINDS[kind].touches_host]
+        kinds = [(kind, form) for kind, form in FORMS.items() if is_operator or not KINDS[kind].touches_host]
         return super().get_context_data(form=FORMS[self.kind](None), kinds=kinds)
 
     def post(self, request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
@@ -164,10 +165,11 @@ class SourceSync(SourcePage):
         def sync() -> Report:
             outcome = async_to_sync(sync_source)(self.caller.tenant_id, name)
             if isinstance(outcome, CallError):
-                raise ValidationError(outcome.message if is_open else HOST_PROBLEM)
+                problems: dict[str, list[str]] = {NON_FIELD_ERRORS: [outcome.message if is_open else HOST_PROBLEM]}
+                return Report(SYNC_FAILED, problems=problems, next=self.url("source", name))
             return _report(f"Synced {name}.", outcome, self.url("source", name))
 
-        return streamed(self.caller.tenant_id, sync, "The sync failed. The source keeps the tools that it had.")
+        return streamed(self.caller.tenant_id, sync, SYNC_FAILED)
 
 
 class SourceSwitch(SourcePage, Action):

@@ -122,7 +122,7 @@ class ToolDetail(ToolPage, Action, TemplateView):
         [tool] = read_tools(row.source, Tool.objects.filter(pk=row.pk))
         policies = Policy.objects.order_by("name") if self.is_admin else ()
         return super().get_context_data(
-            title=tool.name,
+            title=f"Tool {tool.name}",
             row=row,
             tool=tool,
             search_line=search_line(tool),

@@ -63,11 +63,14 @@ class Survey:
 
 
 def survey(policy: PolicySpec, catalog: Catalog) -> Survey:
-    allowed, hidden, by_rule = defaultdict(list), defaultdict(list), Counter[int | None]()
+    allowed: dict[str, list[CatalogTool]] = defaultdict(list)
+    hidden: dict[Verdict, list[CatalogTool]] = defaultdict(list)
+    by_rule: Counter[int | None] = Counter()
     for tool in catalog.tools.values():
         verdict = judge(policy, tool)
         (allowed[tool.source] if verdict.allowed else hidden[verdict]).append(tool)
         by_rule[verdict.rule] += 1
     names = {tool.name for tools in allowed.values() for tool in tools}
     not_listable = [name for name in policy.always_visible if name not in names]
-    return Survey(list(allowed.items()), dict(hidden), by_rule, not_listable)
+    largest_first = dict(sorted(hidden.items(), key=lambda group: -len(group[1])))
+    return Survey(list(allowed.items()), largest_first, by_rule, not_listable)
