@@ -86,6 +86,7 @@ ROOT_URLCONF = "codemode_platform.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 2**20  # the limit on every request's body, MCP included
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2000  # a policy's form has three for each rule
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 CSRF_FAILURE_VIEW = "codemode_platform.console.accounts.views.stale_form"

@@ -40,7 +40,8 @@ class SignedInPage(ContextMixin, View):
         return response.render() if isinstance(response, SimpleTemplateResponse) else response
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return {**site.each_context(self.request), "title": self.title, **super().get_context_data(**kwargs)}
+        context = super().get_context_data(**kwargs)  # first, since building a form may set the title
+        return {**site.each_context(self.request), "title": self.title, **context}
 
 
 class Page(SignedInPage):

@@ -107,6 +107,8 @@ class GuardedClient:
             is_lasting = isinstance(error, aiohttp.ClientSSLError) or error.os_error.errno == errno.EACCES
             retry = None if is_lasting else 0
             reason = getattr(error, "certificate_error", None) or error.os_error.strerror or error.os_error
+            if error.os_error.errno == errno.ECONNREFUSED:
+                reason = f"nothing listens on port {error.port}"
             raise unavailable(self._source, f"cannot connect to {self._host}: {reason}", retry_after_s=retry) from None
         except aiohttp.ConnectionTimeoutError:
             raise unavailable(self._source, f"{self._host} accepted no connection in {CONNECT_TIMEOUT_S} s") from None
