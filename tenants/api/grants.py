@@ -30,9 +30,13 @@ class GrantSerializer(serializers.ModelSerializer[Granted]):
     policy = serializers.CharField(required=False, allow_null=True, help_text="Its name. Null once revoked.")
 
 
-class KeySerializer(GrantSerializer[Key]):
-    status = serializers.CharField(read_only=True, help_text="active, expired or revoked.")
+class SecretGrantSerializer(GrantSerializer[Granted]):
+    # From the model, the schema would demand the very characters that its validator forbids.
+    name = serializers.CharField(required=False, allow_blank=True, help_text="Whom or what it is for.")
+    status = serializers.CharField(read_only=True, help_text="active, expired or revoked. Use revokes an invitation.")
 
+
+class KeySerializer(SecretGrantSerializer[Key]):
     class Meta:
         model = Key
         fields = ["id", *_KEY_SETTINGS, "prefix", "status", "created_at", "last_used_at", "revoked_at"]
@@ -62,9 +66,7 @@ class MemberSerializer(GrantSerializer[Member]):
         fields = ["id", "user", "role", "policy", "created_at"]
 
 
-class InvitationSerializer(GrantSerializer[Invitation]):
-    status = serializers.CharField(read_only=True, help_text="active, expired, or revoked once used or withdrawn.")
-
+class InvitationSerializer(SecretGrantSerializer[Invitation]):
     class Meta:
         model = Invitation
         fields = ["id", *_INVITATION_SETTINGS, "status", "created_at", "expires_at", "last_used_at", "revoked_at"]

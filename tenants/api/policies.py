@@ -29,6 +29,7 @@ class RuleField(serializers.JSONField):
 
 
 class PolicySerializer(serializers.ModelSerializer[Policy]):
+    name = serializers.CharField(help_text="Letters, digits, ., - and _.")  # a schema's \w would mean only ASCII
     always_visible = serializers.ListField(
         child=serializers.CharField(), required=False, help_text="Tools that clients can call directly."
     )

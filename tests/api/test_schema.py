@@ -61,7 +61,7 @@ def test_generated_requests_meet_no_server_error(platform, slug, operator, api_o
     def send(case, names_a_real_row):
         collection = case.path.partition("{tenant}/")[2].partition("/")[0]
         for name in case.path_parameters or {}:
-            if name == "tenant" or names_a_real_row:
+            if name == "tenant" or names_a_real_row or collection == "keys":  # another id could be the admin's own
                 case.path_parameters[name] = slug if name == "tenant" else existing[collection]
         if collection == "sources" and case.media_type == "multipart/form-data":
             case.body = {"settings": json.dumps({"base_url": upstream.url}), "document": DOCUMENT.encode()}
