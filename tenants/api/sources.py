@@ -1,7 +1,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 from django.db.models import Count, QuerySet
@@ -18,10 +17,8 @@ from tenants.api.parsing import json_object, media_type
 from tenants.callers import Power
 from tenants.effects import Effect
 from tenants.models import Source
-from tenants.resync import sync_source
 from tenants.services import sources
 from tenants.services.fields import refuse_unknown
-from tenants.sources.base import CallError
 from tenants.sync import ToolChanges
 
 
@@ -71,10 +68,13 @@ class SourceSerializer(serializers.ModelSerializer[Source]):
         read_only_fields = ["enabled"]
 
     def to_representation(self, source: Any) -> dict[str, Any]:
-        is_hidden = source.touches_host and not self.context["view"].caller.can(Power.OPERATE)
-        columns = (*Source.SETTINGS, "enabled", "problem", "synced_at", "tool_count")
-        shown = {name: getattr(source, name) for name in columns}
-        return shown | {"has_credentials": bool(source.encrypted_credentials)} | ({} if is_hidden else source.config)
+        caller = self.context["view"].caller
+        return {
+            **{name: getattr(source, name) for name in (*Source.SETTINGS, "enabled", "synced_at", "tool_count")},
+            "problem": sources.problem_for(caller, source, source.problem),
+            "has_credentials": bool(source.encrypted_credentials),
+            **(source.config if sources.is_open_to(caller, source) else {}),
+        }
 
 
 class SourceUploadSerializer(serializers.Serializer[Any]):
@@ -103,6 +103,11 @@ class SourceTestSerializer(serializers.Serializer[Any]):
 
 def _bodies(*, partial: bool = False) -> dict[str, Any]:
     return {"application/json": SourceSerializer(partial=partial), "multipart/form-data": SourceUploadSerializer}
+
+
+def _with_nulls_cleared(values: dict[str, Any]) -> dict[str, Any]:
+    """Here null restores the default of credentials too, whereas in a tenant file it leaves them alone."""
+    return values | {name: {} for name in ("headers", "auth", "env") if values.get(name, {}) is None}
 
 
 class SourceViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet[Source]):
@@ -147,10 +152,7 @@ class SourceViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantView
     @action(detail=True, methods=["post"])
     def sync(self, request: Request, **address: Any) -> Response:
         """Read its tools again, now. After a failure it keeps those that it had."""
-        outcome = async_to_sync(sync_source)(self.caller.tenant_id, self.get_object().name)
-        if isinstance(outcome, CallError):
-            raise ValidationError(outcome.message)
-        return Response(asdict(outcome))
+        return Response(asdict(sources.sync_now(self.caller, self.get_object())))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
@@ -168,14 +170,14 @@ class SourceViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantView
 
     def _settings_and_upload(self) -> tuple[dict[str, Any], bytes | None]:
         if media_type(self.request) != MultiPartParser.media_type:
-            return self.body(), None
+            return _with_nulls_cleared(self.body()), None
         parts: Any = self.request.data
         refuse_unknown(parts, ("settings", "document"))
         settings, document = parts.get("settings", "{}"), parts.get("document")
         if not isinstance(document, UploadedFile):
             raise ValidationError("document: Send it as a file, in a request that has a Content-Length.")
         values = json_object(settings.read() if isinstance(settings, UploadedFile) else settings, "The part `settings`")
-        return values | {"spec": document.name}, document.read()
+        return _with_nulls_cleared(values) | {"spec": document.name}, document.read()
 
     def _show_saved(self, source: Source, changes: ToolChanges | None, status: int = 200) -> Response:
         return self.show(self.rows().get(pk=source.pk), status, sync=None if changes is None else asdict(changes))

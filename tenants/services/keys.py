@@ -50,7 +50,7 @@ def change_key(caller: Caller, key: Key, values: Mapping[str, Any]) -> None:
     _require_unrevoked(key)
     fill(key, {name: value for name, value in values.items() if name not in ("policy", "expires_at")}, ("name", "role"))
     if "policy" in values:
-        key.policy = find_policy(str(values["policy"]))
+        key.policy = find_policy(values["policy"])
     if values.get("expires_at", key.expires_at) != key.expires_at:
         key.expires_at = _checked(values["expires_at"])
     changes.save(caller, key)

@@ -73,7 +73,7 @@ def change_member(caller: Caller, member: Member, values: Mapping[str, Any]) -> 
     caller.require(Power.ADMINISTER, "manage members")
     fill(member, {name: value for name, value in values.items() if name != "policy"}, ("role",))
     if "policy" in values:
-        member.policy = find_policy(str(values["policy"]))
+        member.policy = find_policy(values["policy"])
     changes.save(caller, member)
 
 

@@ -11,7 +11,9 @@ from tenants.services.fields import fill
 from tenants.validation import some_of, suggestion
 
 
-def find_policy(name: str) -> Policy:
+def find_policy(name: object) -> Policy:
+    """None names the default one."""
+    name = Policy.DEFAULT_NAME if name is None else str(name)
     if policy := Policy.objects.filter(name=name.replace("\0", "")).first():
         return policy
     known = suggestion(name, Policy.objects.values_list("name", flat=True))

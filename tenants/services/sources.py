@@ -12,6 +12,7 @@ from tenants.callers import Caller, Power
 from tenants.encryption import DecryptionError
 from tenants.models import Change, Source, Tenant, Tool
 from tenants.redaction import is_secret_name
+from tenants.resync import sync_source
 from tenants.services import changes
 from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unstorable
 from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
@@ -21,6 +22,18 @@ from tenants.validation import suggestion
 
 CONNECTION = ("kind", "config", "encrypted_credentials")
 _QUERY_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&#]+)")
+_SECRET_PARAMETERS = ("key", "auth", "sig", "signature")  # in a URL, though not as the fields of a payload
+_HOST_PROBLEM = "It runs on the host, so only the operator can see why it fails."
+
+
+def is_open_to(caller: Caller, source: Source) -> bool:
+    """Whether the caller may see how it connects."""
+    return not source.touches_host or caller.can(Power.OPERATE)
+
+
+def problem_for(caller: Caller, source: Source, problem: str) -> str:
+    """A failure can quote a command and its output."""
+    return problem if not problem or is_open_to(caller, source) else _HOST_PROBLEM
 
 
 def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> Source:
@@ -40,15 +53,23 @@ def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> S
     is_configured = bool(only(values, kind.__struct_fields__) or credentials or kind_name != source.kind)
     if is_configured and (kind.touches_host or source.touches_host):
         caller.require(Power.OPERATE, "configure a source that runs on the host")
-    if variables_in(given | credentials):
+    if variables_in({name: _added_to(kept.get(name), value) for name, value in given.items()} | credentials):
         caller.require(Power.OPERATE, "use ${VARIABLES}")
     fill(source, only(values, Source.SETTINGS), Source.SETTINGS)
     config = {name: value for name, value in (kept | given).items() if value is not None}
     # Only a command reads the environment: a server's own holds its secret key.
     variables = _environment(config | credentials) if caller.via == "command" else {}
-    config = {name: _without_secrets(value, variables) for name, value in config.items()}
+    config = {name: _without_secrets(name, value, variables) for name, value in config.items()}
     source.configure(config, credentials | {"variables": variables})
     return source
+
+
+def _added_to(stored: Any, value: Any) -> Any:
+    """A URL without the parameters that it had already, so that an admin can edit it around a stored secret."""
+    if not isinstance(stored, str) or not isinstance(value, str):
+        return value
+    known = _QUERY_PARAMETER.findall(stored)
+    return _QUERY_PARAMETER.sub(lambda found: "" if found.groups() in known else found[0], value)
 
 
 def _environment(values: Mapping[str, Any]) -> dict[str, str]:
@@ -56,14 +77,14 @@ def _environment(values: Mapping[str, Any]) -> dict[str, str]:
     return {name: value for name in variables_in(values) if (value := os.environ.get(name, "").strip())}
 
 
-def _without_secrets(value: Any, variables: dict[str, str]) -> Any:
+def _without_secrets(field: str, value: Any, variables: dict[str, str]) -> Any:
     """Moves the secrets in a URL's query to `variables`, which are stored encrypted."""
 
     def move(parameter: re.Match[str]) -> str:
         name, secret = parameter.groups()
-        if not (is_secret_name(name) or name == "key") or variables_in(unquote_plus(secret)):
+        if not (is_secret_name(name) or name.lower() in _SECRET_PARAMETERS) or variables_in(unquote_plus(secret)):
             return parameter[0]
-        variable = f"URL_{name.upper().replace('-', '_')}"
+        variable = f"{field}_{name}".upper().replace("-", "_")
         variables[variable] = secret
         return f"{name}=${{{variable}}}"
 
@@ -76,6 +97,8 @@ def try_source(
 ) -> Listing:
     """Connect as these values say and list the tools, saving nothing."""
     source, document = _prepare(caller, source, values, upload)
+    if source.touches_host:
+        caller.require(Power.OPERATE, "test a source that runs on the host")
     return _listing(source, document)
 
 
@@ -147,6 +170,15 @@ def _listing(source: Source, document: bytes | None) -> Listing:
     if isinstance(answer, CallError):
         raise ValidationError(answer.message)
     return answer
+
+
+def sync_now(caller: Caller, source: Source) -> ToolChanges:
+    """After a failure it keeps the tools that it had."""
+    caller.require(Power.ADMINISTER, "sync sources")
+    outcome = async_to_sync(sync_source)(caller.tenant_id, source.name)
+    if isinstance(outcome, CallError):
+        raise ValidationError(problem_for(caller, source, outcome.message))
+    return outcome
 
 
 def enable_source(caller: Caller, source: Source, enabled: bool) -> None:

@@ -42,7 +42,7 @@ def test_a_policy_can_be_deleted_once_no_key_uses_it(admin):
     admin.ok("POST", "policies/", 201, name="v1.2")
     key = admin.ok("POST", "keys/", 201, name="bot", policy="v1.2")
     assert "in use by key bot" in admin.refused("DELETE", "policies/v1.2/")["message"]
-    assert admin.ok("PATCH", f"keys/{key['id']}/", policy="default")["policy"] == "default"
+    assert admin.ok("PATCH", f"keys/{key['id']}/", policy=None)["policy"] == "default"
     admin.ok("DELETE", "policies/v1.2/", 204)
 
 
@@ -72,7 +72,7 @@ def test_an_admin_invites_and_an_operator_adds_members(tenant, admin, operator):
     admin.refused("POST", "members/", 403, user="admin")
     member = operator.ok("POST", f"{tenant.slug}/members/", 201, user="admin")
     assert (member["user"], member["role"], member["policy"]) == ("admin", "agent", "default")
-    assert admin.ok("PATCH", f"members/{member['id']}/", role="auditor") == member | {"role": "auditor"}
+    assert admin.ok("PATCH", f"members/{member['id']}/", role="auditor", policy=None) == member | {"role": "auditor"}
     admin.ok("DELETE", f"members/{member['id']}/", 204)
     assert admin.rows("members/") == []
 

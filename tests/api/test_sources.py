@@ -1,5 +1,7 @@
 import json
+import sys
 
+from tests.support.console import member_session
 from tests.support.platform import eventually
 from tests.support.upstream import READ, HttpReply, tool
 
@@ -80,3 +82,45 @@ def test_agents_and_auditors_see_only_the_tools_that_they_can_run(make_tenant, u
     assert names(agent, "?source=up") == set()
     admin.ok("POST", "sources/up/enable/")
     assert "up_save" in names(agent)
+
+
+def test_only_the_operator_reads_why_a_source_on_the_host_fails(tenant, admin, operator):
+    from tenants.models import Source
+
+    command = [sys.executable, "-c", "exit('no /srv/private')"]
+    Source._base_manager.filter(tenant__slug=tenant.slug).update(kind="stdio", config={"command": command})
+    tenant.execute("return 1")  # the overview shows sources once something has run
+    admin.refused("POST", "sources/data/test/", 403)
+    replies = [admin.post("sources/data/sync/"), admin.get("sources/")]
+    console = member_session(tenant, "admin")
+    replies += [console.get(f"t/{tenant.slug}/{page}") for page in ("", "sources/", "sources/data/status/")]
+    for reply in replies:
+        assert "only the operator can see why" in reply.text and "/srv/private" not in reply.text
+    assert "/srv/private" in operator.ok("GET", f"{tenant.slug}/sources/data/")["problem"]
+
+
+def test_a_url_can_be_edited_around_its_secrets(admin, upstream):
+    url = admin.ok("POST", "sources/", 201, **upstream.source(url=f"{upstream.url}?Key=hush1&sig=hush2"))["url"]
+    admin.ok("PATCH", "sources/up/", url=f"{url}&v=2")
+    assert "/mcp?Key=hush1&sig=hush2&v=2" in upstream.paths
+    assert "hush" not in admin.get("sources/").text + admin.get("changes/").text
+    admin.refused("PATCH", "sources/up/", 403, url=url + "&echo=${URL_KEY}")
+    with type(upstream)() as other:
+        admin.refused("PATCH", "sources/up/", url=url.replace(upstream.url, other.url))
+        assert not other.paths
+
+
+def test_two_urls_keep_their_own_secrets(tenant):
+    from tenants.callers import Caller
+    from tenants.models import Source, Tenant
+    from tenants.services.sources import draft_source
+
+    urls = {"spec": "https://docs.example/api.json?key=first", "base_url": "https://api.example/?key=second"}
+    source = Source(tenant=Tenant.objects.get(slug=tenant.slug))
+    config = draft_source(Caller.at_command_line(), source, {"name": "pets", "kind": "openapi", **urls}).spec().config
+    assert {"spec": config.spec, "base_url": config.base_url} == urls
+
+
+def test_null_removes_credentials(admin, upstream):
+    admin.ok("POST", "sources/", 201, **upstream.source(headers={"X-Key": "hunter22"}))
+    assert not admin.ok("PATCH", "sources/up/", headers=None)["has_credentials"]

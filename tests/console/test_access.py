@@ -27,7 +27,7 @@ def test_a_key_is_shown_once_with_configs_that_work(make_tenant):
     assert json.loads(block(page, "config-vs-code"))["servers"][f"codemode-{tenant.slug}"]["url"] == tenant.endpoint
     curl = subprocess.run(block(page, "config-curl") + " --noproxy '*'", shell=True, capture_output=True, text=True)
     assert "data: 3 tools" in curl.stdout
-    eventually(lambda: " ago" in admin.get(keys).text)
+    eventually(lambda: "Just now" in admin.get(keys).text)
     for listing in (admin.get(keys).text, admin.get(f"t/{tenant.slug}/changes/").text):
         assert "&lt;b&gt;ci" in listing and secret not in listing
 

@@ -65,7 +65,7 @@ def test_the_overview_shows_the_next_step_and_then_what_ran(make_tenant, console
     assert slowest <= found["total"]["p95_ms"] + 0.1 <= slowest * 1.2
     for hours in ("720", "nonsense"):
         page = console.get(f"t/{tenant.slug}/?hours={hours}").text
-        assert "<canvas" in page and "50.0%" in page and "healthy" in page
+        assert "<canvas" in page and "50.0%" in page and "Healthy" in page
 
 
 def test_an_agent_sees_only_what_it_ran(make_tenant):
@@ -73,7 +73,7 @@ def test_an_agent_sees_only_what_it_ran(make_tenant):
     tenant.execute(SUM)
     [execution], [call] = ids(tenant, "executions/"), ids(tenant, "calls/")
     agent, home = member_session(tenant, "agent"), f"t/{tenant.slug}/"
-    agent.submit(f"{home}playground/", script=SUM)
+    eventually(lambda: "page" in agent.submit(f"{home}playground/", script=SUM).text)  # membership takes a moment
 
     overview = agent.get(home).text
     assert tenant.endpoint in overview and "<canvas" not in overview

@@ -79,3 +79,14 @@ def test_rules_are_picked_moved_and_removed_in_a_browser(tenant, platform):
         expect(page.locator("[name=rule-tools]").first).to_have_value("data_aggregate_sum")
         page.get_by_label("Remove").last.click()
         expect(page.locator("#preview")).to_contain_text("10 of 12")
+
+
+def test_saving_an_untouched_form_changes_nothing(tenant, platform):
+    tenant.change_policy(search_description="\n Two\nlines\n", rules=[{"tools": ["a", "b*"], "action": "deny"}])
+    admin = member_session(tenant, "admin")
+    with chromium_page(platform) as page:
+        page.context.add_cookies([{"name": "sessionid", "value": admin.cookies["sessionid"], "url": platform.url}])
+        page.goto(f"t/{tenant.slug}/policies/default/edit/")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_text("Saved default")).to_be_visible()
+    assert tenant.with_new_key("--role", "auditor").rows("changes/?via=console") == []

@@ -12,6 +12,7 @@ from sandbox.models import Execution
 from sandbox.statistics import MAX_HOURLY_HOURS, statistics
 from tenants.callers import Power
 from tenants.models import Key, Source, Tenant
+from tenants.services.sources import problem_for
 
 SPANS = {"24": "24 hours", "72": "3 days", "168": "7 days", "720": "30 days"}  # by their hours
 DEFAULT_SPAN = "24"
@@ -48,7 +49,7 @@ class Overview(Page, TemplateView):
             "failed_percent": 100 * total["failed"] / max(1, total["executions"]),
             "errors": list(figures["errors"].items()),
             "chart": {"points": figures["series"], "isHourly": int(span) <= MAX_HOURLY_HOURS},
-            "sources": Source.objects.values("name", "kind", "enabled", "problem", "synced_at"),
+            "sources": [(source, problem_for(self.caller, source, source.problem)) for source in Source.objects.all()],
             "busy_workers": busy,
             "idle_workers": idle,
         }

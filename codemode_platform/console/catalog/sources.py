@@ -2,8 +2,7 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from asgiref.sync import async_to_sync
-from django.core.exceptions import NON_FIELD_ERRORS
+from django.core.exceptions import ValidationError
 from django.db.models import Count
 from django.http import Http404, HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404
@@ -17,15 +16,21 @@ from codemode_platform.console.pages import Page
 from tenants.callers import Caller, Power
 from tenants.effects import Effect
 from tenants.models import Source, Tool
-from tenants.resync import sync_source
-from tenants.services.sources import delete_source, enable_source, save_source, try_source
-from tenants.sources.base import CallError
+from tenants.services.fields import by_field
+from tenants.services.sources import (
+    delete_source,
+    enable_source,
+    is_open_to,
+    problem_for,
+    save_source,
+    sync_now,
+    try_source,
+)
 from tenants.sources.config import KINDS
 from tenants.sync import ToolChanges
 from tenants.tenantfile.advice import advise_on_effects
 from tenants.validation import some_of
 
-HOST_PROBLEM = "It runs on the host, so only the operator can see why it fails."
 SYNC_FAILED = "The sync failed. The source keeps the tools that it had."
 
 
@@ -34,15 +39,12 @@ class Shown(NamedTuple):
 
     source: Source
     form: type[SourceForm]
-    is_open: bool  # its config, and failures, which quote it
+    is_open: bool
+    problem: str
 
     @classmethod
     def to(cls, caller: Caller, source: Source) -> "Shown":
-        return cls(source, FORMS[source.kind], caller.can(Power.OPERATE) or not source.touches_host)
-
-    @property
-    def problem(self) -> str:
-        return self.source.problem and (self.source.problem if self.is_open else HOST_PROBLEM)
+        return cls(source, FORMS[source.kind], is_open_to(caller, source), problem_for(caller, source, source.problem))
 
     @property
     def settings(self) -> list[tuple[str, str]]:
@@ -153,21 +155,18 @@ class SourceEdit(SourcePage, SourceFormPage):
         )
 
     def post(self, request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
-        if "test" in request.POST and not self.shown.is_open:
-            self.caller.require(Power.OPERATE, "test a source that runs on the host")
         return self.answer(self.source, self.form(request.POST, request.FILES), {})
 
 
 class SourceSync(SourcePage):
     def post(self, request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
-        name, is_open = self.source.name, self.shown.is_open
+        page = self.url("source", self.source.name)
 
         def sync() -> Report:
-            outcome = async_to_sync(sync_source)(self.caller.tenant_id, name)
-            if isinstance(outcome, CallError):
-                problems: dict[str, list[str]] = {NON_FIELD_ERRORS: [outcome.message if is_open else HOST_PROBLEM]}
-                return Report(SYNC_FAILED, problems=problems, next=self.url("source", name))
-            return _report(f"Synced {name}.", outcome, self.url("source", name))
+            try:
+                return _report(f"Synced {self.source.name}.", sync_now(self.caller, self.source), page)
+            except ValidationError as error:  # the page is loaded again, since the source's health has changed
+                return Report(SYNC_FAILED, problems=by_field(error), next=page)
 
         return streamed(self.caller.tenant_id, sync, SYNC_FAILED)
 

@@ -67,6 +67,7 @@ class PolicyForm(forms.Form):
     search_description = forms.CharField(
         label="Description of search",
         required=False,
+        strip=False,
         widget=forms.Textarea({"rows": 3}),
         help_text="Replaces what the model reads about the search tool. The standard one names the sources.",
     )
@@ -100,7 +101,8 @@ class PolicyForm(forms.Form):
 
     def values(self) -> dict[str, Any]:
         values = self.cleaned_data | self.access()
-        values["search_description"] = values["search_description"].replace("\r\n", "\n")
+        description = values["search_description"].replace("\r\n", "\n")
+        values["search_description"] = description if description.strip() else ""
         return values | {"engine": values["engine"] or None}
 
     def place_on_rules(self, error: ValidationError) -> list[str]:
