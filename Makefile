@@ -36,3 +36,4 @@ constraints:
 bench: install
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.neighbours
+	$(BIN)/python -m benchmarks.history

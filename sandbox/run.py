@@ -162,7 +162,7 @@ class ScriptRun:
         if len(returned.images) > MAX_IMAGES or sum(len(image.data) for image in returned.images) > MAX_IMAGE_CHARS:
             raise ProtocolError("too many images")
         if returned.is_json:
-            _decode(returned.text.encode(), msgspec.Raw)
+            _decode(returned.text.encode().replace(rb"\ud", rb"\u0"), msgspec.Raw)  # msgspec refuses a lone surrogate
         self._end(returned, reuse_worker=returned.reusable)
 
     def _failed(self, failed: protocol.Failed) -> None:

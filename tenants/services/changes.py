@@ -9,7 +9,7 @@ from django.db import IntegrityError, transaction
 
 from tenants.callers import Caller
 from tenants.models import Change, Policy, Source, Tenant
-from tenants.redaction import Redactor
+from tenants.redaction import Redactor, without_random_parts
 from tenants.scoping import every_tenant
 
 HIDDEN = "(not shown)"
@@ -67,7 +67,10 @@ def _shown(row: Any, name: str) -> Any:
     if name in ("encrypted_credentials", "encrypted_webhook_secret", "password"):
         return HIDDEN if value else None
     if isinstance(row, Source) and name == "config":
-        return HIDDEN if row.touches_host else Redactor().value(value, from_script=False)  # a command can hold a secret
+        if row.touches_host:
+            return HIDDEN  # a command can hold a secret
+        config = Redactor().value(value, from_script=False)
+        return {field: without_random_parts(item) if isinstance(item, str) else item for field, item in config.items()}
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
     return value.name if isinstance(value, Policy) else value

@@ -72,8 +72,10 @@ def test_a_withdrawn_invitation_is_of_no_use(platform, make_tenant):
 
 
 def test_changes_by_command_are_logged_without_their_secrets(make_tenant, upstream):
-    source = upstream.source(url=f"{upstream.url}?api_key=in-the-query", headers={"X-Key": "in-a-header"})
+    source = upstream.source(
+        url=f"{upstream.url}/in-the-path-0123456789/x?api_key=in-the-query", headers={"X-Key": "in-a-header"}
+    )
     tenant = make_tenant(source, timeout_ms=1234)
     log = member_session(tenant, "auditor").get(f"t/{tenant.slug}/changes/").text
     assert "command line" in log and "1234" in log and upstream.url in log
-    assert "in-the-query" not in log and "in-a-header" not in log
+    assert "in-the-" not in log and "in-a-header" not in log

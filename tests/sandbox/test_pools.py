@@ -34,3 +34,9 @@ def test_a_timeout_tells_a_timer_from_a_loop(make_tenant):
     tenant = make_tenant(timeout_ms=1000)
     assert "waiting on a timer" in tenant.execute("await new Promise(wake => setTimeout(wake, 9000))").message
     assert "still running" in tenant.execute("await new Promise(wake => setTimeout(wake, 1)); for (;;);").message
+
+
+def test_a_value_may_hold_half_an_emoji(make_tenant):
+    tenant = make_tenant()
+    assert tenant.execute("({cut: 'a😀'.slice(0, 2)})").value == {"cut": "a\ud83d"}
+    assert tenant.rows("executions/")[0]["result"] == {"cut": "a\ud83d"}

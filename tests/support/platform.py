@@ -167,6 +167,7 @@ class Tenant:
     slug: str
     key: str
     file: dict | None = None
+    admin: "Tenant | None" = None
 
     @property
     def endpoint(self):
@@ -216,6 +217,11 @@ class Tenant:
             page = http.get(page["next"], headers=self.headers).json()
             rows += page["results"]
         return rows
+
+    def tools(self, query=""):
+        """Those that its policy hides too."""
+        self.admin = self.admin or self.with_new_key("--role", "admin")
+        return self.admin.rows(f"tools/?{query}")
 
     def call_statuses(self):
         return [(call["tool"], call["status"]) for call in reversed(self.rows("calls/"))]

@@ -125,7 +125,7 @@ def test_a_source_that_is_down_only_warns_if_it_is_unchanged(platform, make_tena
     tenant = make_tenant(upstream.source())
     upstream.stop()
     assert "keeps the tools that it had" in tenant.change_policy(timeout_ms=999)
-    assert len(tenant.with_new_key("--role", "admin").rows("tools/?source=up")) == len(upstream.tools)
+    assert len(tenant.tools("source=up")) == len(upstream.tools)
     with pytest.raises(CommandError, match=r"sources\[0\]: Source up is unavailable"):
         platform.apply({"tenant": tenant.slug, "sources": [upstream.source(url=upstream.url + "2")]})
 

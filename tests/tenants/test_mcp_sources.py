@@ -101,7 +101,7 @@ def test_a_redirect_to_another_origin_is_not_followed(make_tenant, upstream):
 def test_effects_come_from_hints_unless_the_source_overrides_them(make_tenant, upstream):
     upstream.tools.append(tool("vague", {"readOnlyHint": False}))
     tenant = make_tenant(upstream.source(unannotated="read", effects={"add": "write", "s*": "destructive"}))
-    effects = {row["name"]: row["effect"] for row in tenant.rows("tools/")}
+    effects = {row["name"]: row["effect"] for row in tenant.tools()}
     expected = {"add": "write", "save": "destructive", "echo": "read", "bare": "read", "vague": "write"}
     assert {name: effects[f"up_{name}"] for name in expected} == expected
 
@@ -158,7 +158,7 @@ def test_a_result_that_is_almost_json_is_read_past_a_keep_alive(make_tenant, ups
 def test_a_schema_that_is_almost_json_does_not_cost_the_list(make_tenant, upstream, flaw):
     tools = b'[{"name": "odd", "inputSchema": {"default": %s}}, {"name": "good"}]' % flaw
     answer_with(upstream, "tools/list", b'"result": {"tools": %s}' % tools)
-    assert {row["name"] for row in make_tenant(upstream.source()).rows("tools/?source=up")} == {"up_odd", "up_good"}
+    assert {row["name"] for row in make_tenant(upstream.source()).tools("source=up")} == {"up_odd", "up_good"}
 
 
 def test_a_server_without_tools_only_warns(platform, slug, upstream):

@@ -58,7 +58,7 @@ def run(tenant, tool, arguments):
 
 
 def names(tenant):
-    return {tool["name"].removeprefix("shop_") for tool in tenant.rows("tools/") if tool["name"].startswith("shop_")}
+    return {tool["name"].removeprefix("shop_") for tool in tenant.tools() if tool["name"].startswith("shop_")}
 
 
 def test_parameters_follow_their_styles(api, call):

@@ -13,7 +13,7 @@ from tests.support.upstream import READ, HttpReply, tool
 
 
 def names(tenant):
-    return {row["name"] for row in tenant.rows("tools/?source=up")}
+    return {row["name"] for row in tenant.tools("source=up")}
 
 
 def problem(tenant):

@@ -5,7 +5,7 @@ from collections import Counter
 from tree_sitter import Node
 
 from sandbox.worker.script.lines import MARK
-from sandbox.worker.script.syntax import Edits, parse, parts, text_of, walk
+from sandbox.worker.script.syntax import Edits, end_of_code, parse, parts, text_of, walk
 
 _FUNCTIONS = {"arrow_function", "function_expression"}
 _VARIABLES = {"lexical_declaration", "variable_declaration"}
@@ -149,5 +149,5 @@ def _last_to_run(statements: list[Node]) -> Node | None:
 
 def _is_object(statement: Node) -> bool:
     """`{ sum, count }` standing alone parses as a block, in which it would mean nothing."""
-    text = statement.text or b""
+    text = (statement.text or b"")[: end_of_code(statement) - statement.start_byte]
     return text.startswith(b"{") and text.endswith(b"}") and not parse(b"(%s)" % text).has_error

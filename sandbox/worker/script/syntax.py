@@ -43,6 +43,13 @@ def parts(node: Node) -> list[Node]:
     return [child for child in node.named_children if not child.is_extra]
 
 
+def end_of_code(node: Node) -> int:
+    """A statement with no semicolon takes in the comments after it, which would swallow what is put there."""
+    while last := next((child for child in reversed(node.children) if not child.is_extra and child.text), None):
+        node = last
+    return node.end_byte
+
+
 def walk(root: Node) -> Iterator[Node]:
     stack = [root]
     while stack:
@@ -84,7 +91,7 @@ class Edits:
         self._insertions.append((offset, 1, 0, len(self._insertions), text))
 
     def wrap(self, node: Node, before: str, after: str) -> None:
-        self.wrap_range(node.start_byte, node.end_byte, before, after)
+        self.wrap_range(node.start_byte, end_of_code(node), before, after)
 
     def wrap_range(self, start: int, end: int, before: str, after: str) -> None:
         """Wraps nest as their ranges do. Of two with the same range, the earlier is the outer."""

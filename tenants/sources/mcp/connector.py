@@ -17,7 +17,7 @@ from tenants.sources.egress import GuardedClient
 from tenants.sources.mcp.messages import INVALID_PARAMS, METHOD_NOT_FOUND, Message, as_utf8, value_of
 from tenants.sources.mcp.session import MODERN, Session
 from tenants.sources.mcp.sse import SseTransport
-from tenants.sources.mcp.stdio import StdioTransport
+from tenants.sources.mcp.stdio import SAYING, StdioTransport
 from tenants.sources.mcp.streamable import Refused, StreamableTransport
 from tenants.sources.mcp.transport import SessionLost
 from tenants.tasks import spawn
@@ -241,3 +241,11 @@ def _declared_effect(hints: dict[str, Any]) -> str:
     if isinstance(destructive := hints.get("destructiveHint"), bool):
         return Effect.DESTRUCTIVE.value if destructive else Effect.WRITE.value
     return NOT_READ if hints.get("readOnlyHint") is False else ""
+
+    async def call(self, call: ToolCall) -> bytes:
+        try:
+            return await super().call(call)
+        except CallError as error:
+            if error.code == "upstream_unavailable":  # what a process printed is for the operator, who syncs it
+                error.message = error.message.partition(SAYING)[0]
+            raise

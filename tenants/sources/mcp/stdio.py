@@ -16,6 +16,7 @@ from tenants.tasks import spawn
 
 INHERITED_VARIABLES = ("PATH", "HOME", "LANG", "TMPDIR")
 EXIT_WAIT_S = 1
+SAYING = ", saying: "
 KEPT_STDERR_BYTES = 600
 
 
@@ -92,7 +93,7 @@ class StdioTransport(SharedStreamTransport):
     def _last_words(self) -> str:
         """Only a failure to start is explained by its output: later, that may hold other callers' data."""
         said = "" if self.is_open else " ".join(self._stderr.decode(errors="replace").split())
-        return f"its process ended with status {self._process.returncode}" + (f", saying: {said}" if said else "")
+        return f"its process ended with status {self._process.returncode}" + (f"{SAYING}{said}" if said else "")
 
     def _signal(self, number: signal.Signals) -> None:
         with suppress(ProcessLookupError, PermissionError):
