@@ -10,12 +10,13 @@ from django.core.management import execute_from_command_line
 USAGE = """\
 usage: codemode COMMAND [--help]
 
-  serve     Migrate the database, then serve MCP, the console and the REST API
-  apply     Make a tenant match a YAML or JSON file
-  sync      Read the tools of a tenant's sources again
-  export    Print a tenant as a file for `apply`
-  key       Create, list or revoke a tenant's keys
-  run       Run one script as a tenant, and print its result
+  serve       Migrate the database, then serve MCP, the console and the REST API
+  apply       Make a tenant match a YAML or JSON file
+  sync        Read the tools of a tenant's sources again
+  export      Print a tenant as a file for `apply`
+  key         Create, list or revoke a tenant's keys
+  run         Run one script as a tenant, and print its result
+  guardrails  Show or set the rules and ceilings that bind every tenant
 
 `codemode help` also lists Django's commands, such as changepassword."""
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db import DatabaseError
@@ -31,10 +32,26 @@ logger = logging.getLogger(__name__)
 MAX_PARALLEL_CALLS = 32
 LATE_WRITE_WAIT_S = 300  # how long the outcome of a write is awaited after its execution has ended
 MAX_SIGNATURE_CHARS = 1500
+MAX_HELD_CALLS = 200
+MAX_HELD_BYTES = 256 * 2**10  # of one call's arguments
 
 _UNREAD = object()
+_ENDED_FIRST = Failure("cancelled", "The execution ended first.")
 
-Answer = Callable[[bytes | Failure], None]
+
+class Held(NamedTuple):
+    """A call that waits for an approval."""
+
+    row: CallRow
+    arguments_json: bytes
+
+
+class _NeedsApproval(Exception):
+    def __init__(self, held: Held) -> None:
+        self.held = held
+
+
+Answer = Callable[[bytes | Failure | Held], None]
 
 
 class Broker:
@@ -44,6 +61,8 @@ class Broker:
         self, registry: Registry, turns: Turns, trail: Trail, caller: Caller, late_writes: set[asyncio.Task[bytes]]
     ) -> None:
         self.writes: list[CallRow] = []  # those that were sent
+        self.held: dict[int, Held] = {}  # by number
+        self._approved: set[int] = set()
         self._registry = registry
         self._turns = turns
         self._trail = trail
@@ -54,10 +73,28 @@ class Broker:
         self._sent_writes: set[int] = set()
 
     def submit(self, name: str, arguments_json: bytes, answer: Answer) -> None:
-        """Start a call. `answer` gets its result as JSON, or its Failure, unless the execution has ended by then."""
+        """Start a call. `answer` gets its result as JSON, its Failure or its Held, unless the execution has ended."""
         row = self._trail.open_call(name)
         # Small arguments are read at once, so that even a call that never starts has them in its row.
         arguments = self._read(row, arguments_json) if len(arguments_json) <= MAX_KEPT_BYTES else _UNREAD
+        self._start(row, name, arguments_json, arguments, answer)
+
+    def release(self, number: int, refusal: str | None, answer: Answer) -> None:
+        """Go on with a held call: with its approval, under the policy as it is now, or else to its `refusal`."""
+        row, arguments_json = self.held.pop(number)
+        if refusal:
+            self._trail.close_call(row, "denied", failure := Failure("denied", refusal))
+            answer(failure)
+        else:
+            self._approved.add(number)
+            self._trail.release_call(row)
+            self._start(row, row.tool, arguments_json, _decode(arguments_json), answer)
+
+    def drop_held(self) -> None:
+        while self.held:
+            self._trail.close_call(self.held.popitem()[1].row, "error", _ENDED_FIRST)
+
+    def _start(self, row: CallRow, name: str, arguments_json: bytes, arguments: Any, answer: Answer) -> None:
         task = asyncio.create_task(self._call(row, name, arguments_json, arguments))
         self._open[task] = row
         task.add_done_callback(partial(self._settle, answer))
@@ -80,7 +117,7 @@ class Broker:
                 self._await_late(task, row)
             else:
                 task.cancel()
-                self._trail.close_call(row, "error", Failure("cancelled", "The execution ended first."))
+                self._trail.close_call(row, "error", _ENDED_FIRST)
         self._open.clear()
 
     def _read(self, row: CallRow, arguments_json: bytes) -> Any | CallError:
@@ -102,11 +139,11 @@ class Broker:
             if name in DISCOVERY_TOOLS:
                 row.effect = Effect.READ.value
                 return msgspec.json.encode(await view.discover(name, arguments))
-            tool = _judge(view, row, name, arguments)
+            tool = self._judge(view, row, name, arguments)
             if tool.effect is not Effect.READ:
                 await self._commit_intent(row)
                 tenant, view = await self._access()  # the commit may have waited long for the database
-                tool = _judge(view, row, name, arguments)
+                tool = self._judge(view, row, name, arguments)
             connection = tenant.connection(tool.source)
             if tool.effect is not Effect.READ:
                 self._sent_writes.add(row.seq)
@@ -119,6 +156,34 @@ class Broker:
             raise CallError("too_large", f"The tool ran, but its result nests over {MAX_NESTING} deep.", in_doubt=True)
         observe(tool, result)
         return result
+
+    def _judge(self, view: CatalogView, row: CallRow, name: str, arguments: Any) -> CatalogTool:
+        tool = view.catalog.tools.get(name)
+        if tool is None:
+            raise view.unknown_tool(name)
+        row.effect = tool.effect.value
+        decision = view.policy.decide(name, tool.effect)
+        # Refusing first keeps the schema of a hidden tool out of the message about bad arguments.
+        if decision.allowed:
+            _validate(tool, arguments)
+            if view.policy.has_conditions:
+                began = time.perf_counter()
+                decision = view.policy.decide_call(name, tool.effect, arguments, self._caller)
+                self._turns.charge(self._caller.tenant_id, time.perf_counter() - began)
+        row.verdict, row.rule = decision.action, decision.rule
+        if not decision.allowed:
+            raise CallError("denied", f"{name} cannot be called: {decision.reason}. Do not retry; tell the user.")
+        if decision.action == "approve" and row.seq not in self._approved:
+            raise _NeedsApproval(self._hold(row, msgspec.json.encode(arguments)))
+        return tool
+
+    def _hold(self, row: CallRow, arguments_json: bytes) -> Held:
+        if len(arguments_json) > MAX_HELD_BYTES or len(self.held) >= MAX_HELD_CALLS:
+            limits = f"{MAX_HELD_CALLS} calls at once, with {MAX_HELD_BYTES >> 10} KiB of arguments each"
+            raise CallError("too_large", f"{row.tool} needs an approval, and a person is asked about at most {limits}.")
+        self.held[row.seq] = Held(row, arguments_json)
+        self._trail.hold_call(row)
+        return self.held[row.seq]
 
     async def _access(self) -> tuple[ActiveTenant, CatalogView]:
         try:
@@ -152,7 +217,9 @@ class Broker:
         self._late_writes.add(task)
         task.add_done_callback(record)
 
-    def _record(self, task: asyncio.Task[bytes], row: CallRow) -> bytes | Failure:
+    def _record(self, task: asyncio.Task[bytes], row: CallRow) -> bytes | Failure | Held:
+        if not task.cancelled() and isinstance(need := task.exception(), _NeedsApproval):
+            return need.held
         error = _error_of(task)
         if error is None:
             self._trail.close_call(row, "ok", task.result())
@@ -187,17 +254,8 @@ def _decode(arguments_json: bytes) -> Any:
         raise CallError("invalid_arguments", f"The arguments are not well-formed JSON: {error}.") from None
 
 
-def _judge(view: CatalogView, row: CallRow, name: str, arguments: Any) -> CatalogTool:
-    tool = view.catalog.tools.get(name)
-    if tool is None:
-        raise view.unknown_tool(name)
-    decision = view.policy.decide(name, tool.effect)
-    row.effect, row.rule = tool.effect.value, decision.rule
-    # Refusing first keeps the schema of a hidden tool out of the message about bad arguments.
-    if not decision.allowed:
-        raise CallError("denied", f"{name} cannot be called: {decision.reason}. Do not retry; tell the user instead.")
+def _validate(tool: CatalogTool, arguments: Any) -> None:
     problems = tool.argument_problems(arguments) if isinstance(arguments, dict) else ["they must be one object"]
     if problems:
         expected = arguments_type(tool)[:MAX_SIGNATURE_CHARS]
-        raise CallError("invalid_arguments", f"Bad arguments for {name}: {'; '.join(problems)}. Expected {expected}")
-    return tool
+        raise CallError("invalid_arguments", f"Bad arguments for {tool.name}: {'; '.join(problems)}. Expected {expected}")

@@ -3,19 +3,25 @@
 import asyncio
 import logging
 import time
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import anyio
 import msgspec
 from django.conf import settings
+from django.db import DatabaseError
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
 
+from sandbox.approvals import store
+from sandbox.approvals.journal import Pause
+from sandbox.approvals.replay import ResumedRun
+from sandbox.attempt import Attempt
 from sandbox.audit.recovery import Lease
-from sandbox.audit.retention import prune_forever
 from sandbox.audit.trail import Trail
 from sandbox.audit.writer import AuditUnavailable, AuditWriter
 from sandbox.broker import Broker
@@ -23,14 +29,15 @@ from sandbox.outcome import Failure, Outcome
 from sandbox.pool.errors import Busy, SandboxUnavailable
 from sandbox.pool.pool import PoolLimits
 from sandbox.pool.pools import Pools
-from sandbox.pool.worker import Shape
-from sandbox.run import ScriptRun
+from sandbox.pool.worker import Shape, Worker
+from sandbox.run import Ending, ScriptRun
 from sandbox.stopping import Stopper
 from sandbox.turns import Turns
+from sandbox.upkeep import keep_up
 from sandbox.worker.protocol import Returned
-from sandbox.worker.reply import render
 from tenants.callers import ACCESS_ENDED, Caller
 from tenants.catalog.view import MAX_REPLY_CHARS
+from tenants.database import in_thread
 from tenants.registry import Registry
 from tenants.rules import PolicySpec
 from tenants.snapshot import Snapshot
@@ -41,9 +48,14 @@ logger = logging.getLogger(__name__)
 EXECUTOR = "codemode.executor"  # a view finds the server's own under this key of `request.scope`
 MAX_SCRIPT_CHARS = 100_000
 LATE_WRITE_GRACE_S = 10
+RESUME_POLL_S = 0.05
 
-Ending = Returned | Failure
-Work = Callable[[Snapshot, PolicySpec, Broker, list[str]], Awaitable[Ending]]
+Listener = Callable[[str], None] | None
+
+_CANCELLED = Failure("cancelled", "The client disconnected or cancelled, or the server stopped.")
+_TOO_LONG = Failure(
+    "too_large", f"A script may have {MAX_SCRIPT_CHARS:,} characters. Fetch data with tools; do not paste it in."
+)
 
 
 class Executor:
@@ -52,11 +64,12 @@ class Executor:
         self.pools = Pools(settings.CODEMODE_MAX_WORKERS, settings.CODEMODE_WORKER_MEMORY_MB << 20)
         self.turns = Turns()
         self._stopper = Stopper(self.registry)
-        self._pruning = spawn(prune_forever()) if is_server else None
+        self._upkeep = spawn(keep_up()) if is_server else None
         self._audit = AuditWriter()
         self._lease = Lease()
         self._rates = MovingWindowRateLimiter(MemoryStorage())
         self._late_writes: set[asyncio.Task[bytes]] = set()
+        self._resumes: dict[tuple[str, uuid.UUID], asyncio.Task[Outcome]] = {}  # by caller and execution
 
     @classmethod
     @asynccontextmanager
@@ -77,58 +90,115 @@ class Executor:
         caller: Caller,
         script: str,
         *,
-        on_start: Callable[[str], None] | None = None,
-        on_call: Callable[[str], None] | None = None,
+        on_start: Listener = None,
+        on_call: Listener = None,
         reply_chars: int = MAX_REPLY_CHARS,
     ) -> Outcome:
         """`on_start` is told the execution's id, and `on_call` the tool of each settled call. Cancelling stops it."""
 
-        async def work(snapshot: Snapshot, policy: PolicySpec, broker: Broker, console: list[str]) -> Ending:
+        async def work(snapshot: Snapshot, attempt: Attempt) -> Ending:
+            if on_start:
+                on_start(attempt.trail.execution_id)
             if len(script) > MAX_SCRIPT_CHARS:
-                message = (
-                    f"A script may have {MAX_SCRIPT_CHARS:,} characters. Fetch data with tools; do not paste it in."
-                )
-                return Failure("too_large", message)
-            shape = Shape(policy.engine, policy.memory_limit_mb)
-            limits = PoolLimits(snapshot.worker_pool_size, snapshot.max_concurrent_executions)
+                return _TOO_LONG
             try:
-                async with self.pools.worker(snapshot.tenant_id, limits, caller.id, shape) as worker:
-                    return await ScriptRun(worker, broker, policy, console, on_call).run(script, reply_chars)
-            except Busy as error:
-                return Failure("busy", str(error))
-            except SandboxUnavailable as error:
-                return Failure("sandbox_crashed", f"The script was not run, as there is no sandbox: {error}.")
+                async with self._worker(snapshot, attempt.policy, caller) as worker:
+                    run = ScriptRun(worker, attempt.broker, attempt.policy, attempt.console, on_call)
+                    return await run.run(script, reply_chars)
+            except (Busy, SandboxUnavailable) as error:
+                return _no_worker(error)
 
-        return await self._execute(caller, script[:MAX_SCRIPT_CHARS], work, on_start)
+        return await self._start(caller, script[:MAX_SCRIPT_CHARS], work)
 
     async def call_tool(self, caller: Caller, name: str, arguments: dict[str, Any]) -> Outcome:
         """One call without a script, as an execution of its own."""
+        return await self._start(caller, None, lambda _, attempt: attempt.call(name, msgspec.json.encode(arguments)))
 
-        async def work(snapshot: Snapshot, policy: PolicySpec, broker: Broker, console: list[str]) -> Ending:
-            answers: asyncio.Queue[bytes | Failure] = asyncio.Queue()
-            broker.submit(name, msgspec.json.encode(arguments), answers.put_nowait)
-            try:
-                async with asyncio.timeout(policy.timeout_ms / 1000):
-                    answer = await answers.get()
-            except TimeoutError:
-                return Failure("timeout", f"{name} did not answer within the limit of {policy.timeout_ms} ms.")
-            return answer if isinstance(answer, Failure) else render(answer, MAX_REPLY_CHARS)
+    async def resume(self, caller: Caller, execution_id: str) -> Outcome:
+        """Cancelling does not stop it: an approval can be spent only once, and the reply is kept for the next try."""
+        try:
+            key = (f"{caller.tenant_id}/{caller.id}", uuid.UUID(execution_id))
+        except ValueError:
+            return Outcome(None, Failure("invalid_arguments", "Pass the `execution` of a paused script as `resume`."))
+        if key not in self._resumes:
+            self._resumes[key] = spawn(self._resume(caller, key[1]))
+            self._resumes[key].add_done_callback(lambda _: self._resumes.pop(key))
+        return await asyncio.shield(self._resumes[key])
 
-        return await self._execute(caller, None, work)
-
-    async def _execute(
-        self, caller: Caller, script: str | None, work: Work, on_start: Callable[[str], None] | None = None
+    async def _start(
+        self, caller: Caller, script: str | None, work: Callable[[Snapshot, Attempt], Awaitable[Ending]]
     ) -> Outcome:
+        admitted = await self._admit(caller)
+        if isinstance(admitted, Failure):
+            return Outcome(None, admitted)
+        snapshot, policy = admitted
+        attempt = self._attempt(caller, policy, Trail.begin(self._audit, self._lease.process_id, caller, script))
+
+        async def within_rate() -> Ending:
+            return self._over_rate(caller, policy) or await work(snapshot, attempt)
+
+        return await self._carry_out(attempt, within_rate())
+
+    async def _resume(self, caller: Caller, execution_id: uuid.UUID) -> Outcome:
+        try:
+            while True:
+                found = await in_thread(store.look_up)(caller, execution_id)
+                if outcome := await self._claim_and_go_on(caller, found) if isinstance(found, store.Resumable) else found:
+                    return outcome
+                await asyncio.sleep(RESUME_POLL_S)
+        except DatabaseError:
+            return Outcome(str(execution_id), Failure("busy", "The database is unavailable. Resume again shortly."))
+        except (Busy, SandboxUnavailable) as error:
+            return Outcome(str(execution_id), _no_worker(error))
+
+    async def _claim_and_go_on(self, caller: Caller, resumable: store.Resumable) -> Outcome | None:
+        _, journal, refusals = resumable
+        if journal.chosen_policy:
+            caller = replace(caller, policy=journal.chosen_policy, has_chosen_policy=True)
+        admitted = await self._admit(caller)
+        if isinstance(admitted, Failure):
+            return Outcome(None, admitted)
+        snapshot, policy = admitted
+        async with AsyncExitStack() as stack:
+            # The worker comes first: when there is none to be had, the execution stays resumable.
+            worker = journal.recording and await stack.enter_async_context(self._worker(snapshot, policy, caller))
+            if not await in_thread(store.claim)(resumable, self._lease.process_id):
+                return None
+            trail = Trail.resume(self._audit, self._lease.process_id, journal.trail, (one.row for one in journal.held))
+            attempt = self._attempt(caller, policy, trail)
+            attempt.restore(journal)
+            if worker and journal.recording:
+                run = ResumedRun(worker, attempt.broker, policy, attempt.console, None)
+                return await self._carry_out(attempt, run.resume(journal.recording, refusals), keeps_reply=True)
+            return await self._carry_out(attempt, attempt.resume_call(refusals), keeps_reply=True)
+
+    async def _admit(self, caller: Caller) -> tuple[Snapshot, PolicySpec] | Failure:
         access = await self.registry.access(caller)
         if access is None:
-            return Outcome(None, Failure("denied", ACCESS_ENDED))
+            return Failure("denied", ACCESS_ENDED)
         if self._audit.is_failing and not await self._commit():
-            return Outcome(None, Failure("busy", "Nothing ran: the audit log cannot be written. Retry later."))
-        tenant, view = access
-        trail = Trail(self._audit, self._lease.process_id, caller, script)
-        broker = Broker(self.registry, self.turns, trail, caller, self._late_writes)
-        console: list[str] = []
-        ending: Ending = Failure("cancelled", "The client disconnected or cancelled, or the server stopped.")
+            return Failure("busy", "Nothing ran: the audit log cannot be written. Retry later.")
+        return access[0].snapshot, access[1].policy
+
+    def _attempt(self, caller: Caller, policy: PolicySpec, trail: Trail) -> Attempt:
+        return Attempt(caller, policy, trail, Broker(self.registry, self.turns, trail, caller, self._late_writes))
+
+    def _worker(self, snapshot: Snapshot, policy: PolicySpec, caller: Caller) -> AbstractAsyncContextManager[Worker]:
+        limits = PoolLimits(snapshot.worker_pool_size, snapshot.max_concurrent_executions)
+        return self.pools.worker(snapshot.tenant_id, limits, caller.id, Shape(policy.engine, policy.memory_limit_mb))
+
+    async def _carry_out(self, attempt: Attempt, work: Awaitable[Ending], *, keeps_reply: bool = False) -> Outcome:
+        try:
+            ending = await self._watched(attempt, work)
+        except BaseException:
+            attempt.close(_CANCELLED)
+            raise
+        if isinstance(ending, Pause):
+            return await asyncio.shield(spawn(self._pause(attempt, ending, keeps_reply)))
+        return await self._finish(attempt, ending, keeps_reply)
+
+    async def _watched(self, attempt: Attempt, work: Awaitable[Ending]) -> Ending:
+        ending: Ending = _CANCELLED
 
         def stop(message: str) -> None:
             nonlocal ending
@@ -136,21 +206,33 @@ class Executor:
             scope.cancel()
 
         try:
-            with anyio.CancelScope() as scope, self._stopper.watch(trail.execution_id, caller, stop):
-                if on_start:
-                    on_start(trail.execution_id)
-                ending = self._over_rate(caller, view.policy) or await work(
-                    tenant.snapshot, view.policy, broker, console
-                )
+            with anyio.CancelScope() as scope, self._stopper.watch(attempt.trail.execution_id, attempt.caller, stop):
+                ending = await work
         except Exception:
-            logger.exception("Execution %s failed inside the platform", trail.execution_id)
+            logger.exception("Execution %s failed inside the platform", attempt.trail.execution_id)
             ending = Failure("sandbox_crashed", "The platform failed. Its log has the details.")
         finally:
-            broker.close()
-            trail.close(ending, "\n".join(console))
+            attempt.broker.close()
+        return ending
+
+    async def _pause(self, attempt: Attempt, pause: Pause, keeps_reply: bool) -> Outcome:
+        journal = attempt.journal(pause)
+        with suppress(DatabaseError):
+            if await self._commit() and (outcome := await in_thread(store.pause)(journal)):
+                return outcome
+        failure = Failure("busy", "A call needs an approval, and the request could not be stored. It was not sent.")
+        return await self._finish(attempt, failure, keeps_reply)
+
+    async def _finish(self, attempt: Attempt, ending: Returned | Failure, keeps_reply: bool) -> Outcome:
+        try:
+            if keeps_reply:  # before the status, by which other resumes know to look for it
+                with suppress(DatabaseError):
+                    await in_thread(store.keep_reply)(attempt.caller.tenant_id, attempt.outcome(ending))
+        finally:
+            attempt.close(ending)
         if not await self._commit():
             ending = Failure("busy", "The script ran, but its result is withheld: the audit log cannot be written.")
-        return Outcome(trail.execution_id, ending, "\n".join(console), broker.writes)
+        return attempt.outcome(ending)
 
     def _over_rate(self, caller: Caller, policy: PolicySpec) -> Failure | None:
         if policy.executions_per_minute is None:
@@ -171,8 +253,10 @@ class Executor:
 
     async def _close(self) -> None:
         self._stopper.close()
-        if self._pruning:
-            self._pruning.cancel()
+        background: list[asyncio.Task[Any]] = [*self._resumes.values(), *filter(None, [self._upkeep])]
+        for task in background:
+            task.cancel()
+        await asyncio.gather(*background, return_exceptions=True)
         if self._late_writes:
             _, unanswered = await asyncio.wait(self._late_writes, timeout=LATE_WRITE_GRACE_S)
             for write in unanswered:
@@ -180,3 +264,9 @@ class Executor:
             await asyncio.gather(*unanswered, return_exceptions=True)
         await self._audit.close()
         await asyncio.gather(self.pools.close(), self.registry.close(), self._lease.close())
+
+
+def _no_worker(error: Busy | SandboxUnavailable) -> Failure:
+    if isinstance(error, Busy):
+        return Failure("busy", str(error))
+    return Failure("sandbox_crashed", f"The script was not run, as there is no sandbox: {error}.")

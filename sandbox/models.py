@@ -1,5 +1,6 @@
-"""The audit log. `audit.writer` writes these tables, and nothing else does but recovery."""
+"""What ran. `audit.writer` writes executions and calls; only recovery and approvals ever change their status."""
 
+from django.conf import settings
 from django.db import models
 
 from tenants.models import Tenant, TenantOwned
@@ -53,6 +54,7 @@ class Execution(AuditRow):
     kind = models.CharField(max_length=8, choices=Kind.choices)
     process = models.UUIDField()
     policy = models.CharField(max_length=50)
+    caller_role = models.CharField(max_length=10)
     script = models.TextField(blank=True)
     console = models.TextField(blank=True)
     error_line = models.PositiveIntegerField(null=True)
@@ -84,6 +86,7 @@ class Call(AuditRow):
     tool = models.CharField(max_length=300)
     effect = models.CharField(max_length=12, blank=True)
     rule = models.TextField(blank=True)
+    verdict = models.CharField(max_length=8, blank=True, help_text="The policy's: allow, approve or deny.")
     status = models.CharField(max_length=12, choices=Status.choices)
     arguments = models.TextField(blank=True)
     arguments_size = models.PositiveIntegerField()
@@ -109,6 +112,61 @@ class StopRequest(models.Model):
 
     def __str__(self) -> str:
         return f"stop {self.execution_id}"
+
+
+class Approval(TenantOwned):
+    """A request to send one held call."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+
+    id = models.UUIDField(primary_key=True)  # the call's own
+    execution = models.ForeignKey(Execution, on_delete=models.CASCADE, related_name="approvals")
+    seq = models.PositiveIntegerField()
+    caller = models.CharField(max_length=64)
+    caller_name = models.CharField(max_length=150)
+    tool = models.CharField(max_length=300)
+    rule = models.TextField()
+    arguments = models.TextField(help_text="JSON, as the audit log keeps it.")
+    encrypted_arguments = models.TextField(blank=True, help_text="Exact, for as long as the call may be sent.")
+    status = models.CharField(max_length=10, choices=Status.choices, default=Status.PENDING)
+    requested_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField()
+    decided_at = models.DateTimeField(null=True)
+    decided_by = models.CharField(max_length=64, blank=True)
+    decided_by_name = models.CharField(max_length=150, blank=True)
+    comment = models.TextField(max_length=1000, blank=True)
+    announce_at = models.DateTimeField(null=True, db_index=True, help_text="When the webhook is next tried.")
+    announcements = models.PositiveSmallIntegerField(default=0)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["tenant", "id"], name="approval_tenant"),
+            models.Index(fields=["status", "tenant", "id"], name="approval_status"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool} in {self.execution_id}"
+
+    @property
+    def link(self) -> str:
+        return f"{settings.CODEMODE_PUBLIC_URL}/console/t/{self.tenant.slug}/approvals/{self.pk}/"
+
+
+class Continuation(TenantOwned):
+    """What a resume needs of an execution that has paused. It is no part of the audit log."""
+
+    execution = models.OneToOneField(Execution, on_delete=models.CASCADE, primary_key=True)
+    pauses = models.PositiveIntegerField(default=0)
+    encrypted_journal = models.TextField(blank=True, help_text="Emptied by the resume that claims it.")
+    encrypted_reply = models.TextField(blank=True, help_text="For every other resume.")
+    expires_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return str(self.execution_id)
 
 
 class Tally(TenantOwned):

@@ -36,7 +36,7 @@ class Outcome:
         if isinstance(self.ending, Returned):
             return [self.ending.text, *console, *self.ending.hints]
         report = {"error": self.ending, "execution": self.execution, **_list_writes(self.writes)}
-        hints = [_RETRY_HINT] if self.writes else []
+        hints = [_RETRY_HINT] if self.writes and self.ending.code != "approval_required" else []
         return [msgspec.json.encode(report).decode(), *console, *hints]
 
 

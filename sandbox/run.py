@@ -10,7 +10,8 @@ from typing import TypeVar
 
 import msgspec
 
-from sandbox.broker import Broker
+from sandbox.approvals.journal import MAX_RECORDED_BYTES, Pause, Recording, call_digest
+from sandbox.broker import Broker, Held
 from sandbox.outcome import Failure
 from sandbox.pool.worker import Worker
 from sandbox.worker import protocol
@@ -22,6 +23,9 @@ Body = TypeVar("Body")
 
 MAX_CONSOLE_CHARS = protocol.MAX_CONSOLE_CHARS + 200  # with the worker's notice of what it dropped
 MAX_HINT_CHARS = 1000
+SHORT_WAIT_S = 1  # a script whose calls are all held may wait this long for timers. Later ones wait out the pause.
+
+Ending = Returned | Failure | Pause
 
 
 class ScriptRun:
@@ -38,10 +42,14 @@ class ScriptRun:
         self._policy = policy
         self._on_call = on_call
         self._loop = asyncio.get_running_loop()
-        self._ending: asyncio.Future[Returned | Failure] = self._loop.create_future()
+        self._ending: asyncio.Future[Ending] = self._loop.create_future()
         self._calls = 0
         self._open_calls: dict[int, int] = {}  # the size of each one's arguments
-        self.open_argument_bytes = 0
+        self._open_argument_bytes = 0
+        self._held: set[int] = set()
+        self._pause_at: float | None = None
+        self._recording = Recording() if policy.may_hold_calls else None
+        self._deadline: asyncio.TimerHandle | None = None
         self._failures: dict[int, Failure] = {}
         self._frames_sent = self._frames_reported = 0
         self._console = console
@@ -49,18 +57,33 @@ class ScriptRun:
         self._reply_chars = 0
         self._timer: asyncio.Task[None] | None = None
 
-    async def run(self, script: str, reply_chars: int) -> Returned | Failure:
+    async def run(self, script: str, reply_chars: int) -> Ending:
         self._reply_chars = reply_chars
         self._worker.listener = self
         self._send(Kind.RUN, 0, msgspec.json.encode(protocol.Run(script, os.urandom(16).hex(), reply_chars)))
-        deadline = self._loop.call_later(self._policy.timeout_ms / 1000, self._time_out)
+        return await self._wait(self._policy.timeout_ms / 1000)
+
+    async def _wait(self, seconds: float) -> Ending:
+        self._start_clock(seconds)
         try:
             return await self._ending
         finally:
-            deadline.cancel()
+            assert self._deadline
+            self._deadline.cancel()
             self._cancel_timer()
             if self._worker.listener is self:  # cancelled in the middle
                 self._worker.kill()
+
+    def _start_clock(self, seconds: float) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._ends_at = time.monotonic() + seconds
+        self._deadline = self._loop.call_later(seconds, self._time_out)
+
+    @property
+    def kept_bytes(self) -> int:
+        recording = self._recording
+        return self._open_argument_bytes + (recording.size if recording and recording.is_whole else 0)
 
     def frame_received(self, frame: Frame) -> None:
         match frame.kind:
@@ -95,20 +118,26 @@ class ScriptRun:
             )
             self._end(self._broker.refuse(name, "call_limit", message))
             return
+        if self._recording:
+            self._recording.calls.append(call_digest(frame.body))
         answer = partial(self._answer, frame.number, name)
         self._open_calls[frame.number] = len(arguments)
-        self.open_argument_bytes += len(arguments)
+        self._open_argument_bytes += len(arguments)
         if bad:
             answer(self._broker.refuse(name, bad.code, bad.message[: protocol.MAX_MESSAGE_CHARS]))
-        elif self.open_argument_bytes > self._memory_limit_bytes:
+        elif self._open_argument_bytes > self._memory_limit_bytes:
             self._end(self._broker.refuse(name, "memory_limit", self._too_much_waiting))
         else:
             self._broker.submit(name, arguments, answer)
 
-    def _answer(self, number: int, name: str, outcome: bytes | Failure) -> None:
+    def _answer(self, number: int, name: str, outcome: bytes | Failure | Held) -> None:
         if self._ending.done():
             return
-        self.open_argument_bytes -= self._open_calls.pop(number)
+        if isinstance(outcome, Held):
+            self._held.add(number)
+            self._pause_if_stuck()
+            return
+        self._open_argument_bytes -= self._open_calls.pop(number)
         if isinstance(outcome, Failure):
             self._failures[number] = outcome
             self._send(Kind.FAILURE, number, msgspec.json.encode(outcome))
@@ -118,6 +147,27 @@ class ScriptRun:
             self._send(Kind.RESULT, number, outcome)
         if self._on_call:
             self._on_call(name)
+
+    def _release(self, number: int, refusal: str | None) -> None:
+        self._held.discard(number)
+        self._broker.release(number, refusal, partial(self._answer, number, self._broker.held[number].row.tool))
+
+    def _pause_if_stuck(self) -> None:
+        if not self._held or len(self._held) < len(self._open_calls) or self._frames_reported < self._frames_sent:
+            return
+        left_s = self._ends_at - time.monotonic()
+        self._pause_at = self._pause_at or time.time() + min(SHORT_WAIT_S, left_s / 2) * 0.95
+        if self._timer and self._timer_due < self._pause_at:
+            return
+        recording = self._recording
+        if recording and recording.is_whole:
+            recording.failures, recording.reply_chars = self._failures, self._reply_chars
+            recording.used_s = self._policy.timeout_ms / 1000 - left_s
+            self._end(Pause(recording))
+            return
+        why = f"has received over {MAX_RECORDED_BYTES >> 20} MiB" if recording else "began under another policy"
+        for number in sorted(self._held):
+            self._release(number, f"This call needs an approval, and a script that {why} cannot pause. Make it anew.")
 
     @property
     def _memory_limit_bytes(self) -> int:
@@ -137,7 +187,8 @@ class ScriptRun:
         self._cancel_timer()
         if frame.clock:
             delay = min(frame.clock / 1000 - time.time(), self._policy.timeout_ms / 1000 + 1)
-            self._timer = asyncio.create_task(self._tick(delay, frame.clock))
+            self._timer, self._timer_due = asyncio.create_task(self._tick(delay, frame.clock)), frame.clock / 1000
+        self._pause_if_stuck()
 
     async def _tick(self, delay: float, due: float) -> None:
         await asyncio.sleep(delay)
@@ -185,9 +236,11 @@ class ScriptRun:
     def _send(self, kind: Kind, number: int, body: bytes, not_before: float = 0) -> None:
         if not self._ending.done():
             self._frames_sent += 1
-            self._worker.send(pack(kind, number, max(time.time() * 1000, not_before), body))
+            self._worker.send(frame := pack(kind, number, max(time.time() * 1000, not_before), body))
+            if self._recording:
+                self._recording.add(frame)
 
-    def _end(self, ending: Returned | Failure, *, reuse_worker: bool = False) -> None:
+    def _end(self, ending: Ending, *, reuse_worker: bool = False) -> None:
         self._worker.listener = None
         if not reuse_worker:
             self._worker.kill()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import DatabaseError
 
+from sandbox.approvals.deciding import end_paused
 from sandbox.models import Execution, StopRequest
 from tenants.callers import ACCESS_ENDED, Caller, Power
 from tenants.database import in_thread
@@ -27,6 +28,9 @@ def request_stop(caller: Caller, execution: Execution) -> None:
     """Its own caller or an admin may. It stops within a second, on whichever node it runs."""
     if not may_stop(caller, execution):
         raise PermissionDenied("Only an admin can cancel another caller's execution.")
+    if end_paused(execution.pk, f"{caller.name} cancelled this execution. Do not retry it."):
+        return
+    execution.refresh_from_db(fields=["status"])
     if execution.status != Execution.Status.RUNNING:
         raise ValidationError(f"This execution is not running: it is {execution.status}.")
     StopRequest.objects.get_or_create(execution=execution, defaults={"requested_by": caller.name})

@@ -77,11 +77,11 @@ class Redactor:
 
     MAX_REMEMBERED = 64
 
-    def __init__(self) -> None:
-        self._seen: dict[str, bool] = {}  # whether each came from a tool
+    def __init__(self, seen: dict[str, bool] | None = None) -> None:
+        self.seen = seen or {}  # whether each came from a tool
 
     def has_work(self, text: str) -> bool:
-        return bool(self._seen) or may_hold_secrets(text)
+        return bool(self.seen) or may_hold_secrets(text)
 
     def learn(self, json: bytes, *, from_script: bool) -> None:
         """Remember the secret-looking fields of a payload of any size, without decoding it."""
@@ -113,14 +113,14 @@ class Redactor:
             text = _QUOTED_VALUE.sub(rf"\g<lead>{REDACTED}", text)
             if not is_code:
                 text = _BARE_VALUE.sub(rf"\g<lead>{REDACTED}", text)
-        for secret, came_from_tool in self._seen.items():
+        for secret, came_from_tool in self.seen.items():
             if came_from_tool or not from_script:
                 text = text.replace(secret, REDACTED)
         return text
 
     def _remember(self, secret: str, from_script: bool) -> None:
-        if len(secret) >= MIN_SECRET_CHARS and len(self._seen) < self.MAX_REMEMBERED and secret not in REDACTED:
-            self._seen.setdefault(secret, not from_script)
+        if len(secret) >= MIN_SECRET_CHARS and len(self.seen) < self.MAX_REMEMBERED and secret not in REDACTED:
+            self.seen.setdefault(secret, not from_script)
 
 
 class CredentialFilter:

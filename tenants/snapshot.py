@@ -9,7 +9,7 @@ from typing import Self
 from tenants.callers import OPERATOR, Caller, Power
 from tenants.catalog.catalog import Catalog
 from tenants.catalog.view import CatalogView
-from tenants.models import Tenant
+from tenants.models import Guardrails, Tenant
 from tenants.scoping import tenant_scope
 
 
@@ -39,7 +39,8 @@ class Snapshot:
             callers = {
                 caller.id: caller for caller in (*key_holders.values(), *(member.caller() for member in members))
             }
-            policies = [policy.spec() for policy in tenant.policy_set.all()]
+            guardrails = Guardrails.current()
+            policies = [policy.spec(guardrails) for policy in tenant.policy_set.all()]
             if previous and previous.catalog_revision == tenant.catalog_revision:
                 catalog = previous.catalog
             else:

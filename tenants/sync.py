@@ -16,6 +16,8 @@ from tenants.models import Source, SourceData, Tenant, Tool
 from tenants.sources.base import MAX_TOOLS, CallError, Listing, ToolListing, unavailable
 from tenants.sources.config import SourceSpec
 from tenants.sources.connection import Connection
+from tenants.tool_changes import hold_milder_effects, record_changes
+from tenants.validation import some_of
 
 LIST_TIMEOUT_S = 60
 MAX_OWN_NAME_CHARS = 128
@@ -56,12 +58,15 @@ def store_tools(source: Source, listing: Listing) -> ToolChanges:
     """Make the source's tools match its listing. Call this in a transaction."""
     stored = {tool.name: tool for tool in Tool.objects.filter(source=source).only("name", *Tool.LOGGED, *Tool.SYNCED)}
     added, changed = [], []
-    for tool in _rows(source, listing.tools):
+    listed, replaced = _rows(source, listing.tools), []
+    hold_milder_effects(source, listed, stored)
+    for tool in listed:
         before = stored.pop(tool.name, None)
         if before is None:
             added.append(tool)
         elif any(getattr(before, field) != getattr(tool, field) for field in Tool.SYNCED):
             changed.append(tool)
+            replaced.append(before)
     Tool.objects.bulk_create(
         added + changed, update_conflicts=True, unique_fields=["tenant", "name"], update_fields=Tool.SYNCED
     )
@@ -73,8 +78,15 @@ def store_tools(source: Source, listing: Listing) -> ToolChanges:
     if Tool.objects.filter(tenant=source.tenant_id).count() > MAX_TOOLS:
         raise ValidationError(f"Source {source.name} would take the tenant past {MAX_TOOLS:,} tools.")
     warnings = [f"Source {source.name}: {warning.rstrip('.')}." for warning in listing.warnings]
+    if held := [tool.name for tool in listed if tool.claimed_effect is not None]:
+        warnings.append(
+            f"Source {source.name} now claims a milder effect for {some_of(held)}. "
+            "The stricter one stays until an admin accepts the change, or `effects` sets it."
+        )
     changes = ToolChanges(_names(added), _names(changed), _names(removed), warnings)
-    if _store_definitions(source, listing) or changes:
+    types = _store_definitions(source, listing)
+    record_changes(source, zip(replaced, changed, strict=True), removed, types)
+    if types[0] != types[1] or changes:
         Tenant.announce_change(source.tenant_id, catalog=True)
     now = timezone.now()
     Source.objects.filter(pk=source.pk).update(synced_at=now, sync_due_at=next_sync(source), problem="")
@@ -98,12 +110,13 @@ def _names(tools: list[Tool]) -> list[str]:
     return [tool.name for tool in tools]
 
 
-def _store_definitions(source: Source, listing: Listing) -> bool:
+def _store_definitions(source: Source, listing: Listing) -> tuple[str, str]:
+    """Returns them as they were and as they are."""
     definitions = msgspec.json.encode(listing.definitions).decode() if listing.definitions else ""
     data, _ = SourceData.objects.defer("document").get_or_create(tenant_id=source.tenant_id, source=source)
-    return data.definitions != definitions and bool(
+    if data.definitions != definitions:
         SourceData.objects.filter(pk=data.pk).update(definitions=definitions)
-    )
+    return data.definitions, definitions
 
 
 def _rows(source: Source, listings: list[ToolListing]) -> list[Tool]:

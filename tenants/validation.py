@@ -10,6 +10,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import BaseValidator, MaxValueValidator, MinValueValidator
 
 from tenants.allowlist import Allowlist
+from tenants.conditions import ConditionError, compile_condition
 from tenants.effects import Effect
 from tenants.rules import Rule
 
@@ -69,6 +70,7 @@ def validate_rules(value: object) -> None:
         if not rule.patterns or not all(re.fullmatch(r"[^\s,]+", pattern) for pattern in rule.patterns):
             raise ValidationError(f"[{index}].tools: Give one pattern, such as crm_*, or a list of them.")
         if rule.when is not None:
-            raise ValidationError(f"[{index}].when: Conditions are not supported yet.")
-        if rule.action == "approve":
-            raise ValidationError(f"[{index}].action: approve is not supported yet; use allow or deny.")
+            try:
+                compile_condition(rule.when)
+            except ConditionError as error:
+                raise ValidationError(f"[{index}].when: {error}") from None

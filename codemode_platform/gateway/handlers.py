@@ -72,6 +72,10 @@ class Handlers:
 
     async def _execute(self, context: Context, caller: Caller, arguments: dict[str, Any]) -> Outcome:
         script = arguments.get("script") or arguments.get("code")
+        if resume := arguments.get("resume"):
+            if script:
+                return Outcome(None, Failure("invalid_arguments", "Pass either `script` or `resume`, not both."))
+            return await self._executor.resume(caller, str(resume))
         if not isinstance(script, str):
             return Outcome(None, Failure("invalid_arguments", "Pass the program's text as `script`."))
         if not context.meta or context.meta.get("progress_token") is None:

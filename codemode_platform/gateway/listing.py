@@ -41,6 +41,10 @@ that already ran: do not repeat them.
 - There is no network, file system or import: callTool is the only way out.
 - Limits: {seconds:g} s, {calls} tool calls, {memory} MB. A long result is cut."""
 
+_APPROVALS = """
+- Some calls need a person's approval. The script then pauses with `approval_required`: give the user the link, and \
+once they have decided, pass the reply's `execution` as `resume`. A rejected call throws `denied`."""
+
 
 def list_tools(view: CatalogView) -> list[dict[str, Any]]:
     return [_search(view), _get_schema(), _execute(view), *map(_direct, view.always_visible.values())]
@@ -84,11 +88,14 @@ def _get_schema() -> dict[str, Any]:
 def _execute(view: CatalogView) -> dict[str, Any]:
     policy = view.policy
     limits = {"seconds": policy.timeout_ms / 1000, "calls": policy.max_tool_calls, "memory": policy.memory_limit_mb}
+    properties = {"script": {"type": "string", "description": "The script"}}
+    if policy.may_hold_calls:
+        properties["resume"] = {"type": "string", "description": "In place of a script: a paused execution's id"}
     return {
         "name": "execute",
-        "description": _EXECUTE.format(**limits),
+        "description": _EXECUTE.format(**limits) + _APPROVALS * policy.may_hold_calls,
         # `script` is not required here, or a client that checks would refuse its other name, `code`.
-        "inputSchema": {"type": "object", "properties": {"script": {"type": "string", "description": "The script"}}},
+        "inputSchema": {"type": "object", "properties": properties},
         "annotations": _hints({tool.effect for tool in view.tools.values()}),
     }
 

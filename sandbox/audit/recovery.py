@@ -68,5 +68,7 @@ def _settle_orphans() -> None:
         calls = Call.objects.filter(status=Call.Status.STARTED).exclude(execution__process__in=alive)
         calls.update(status=Call.Status.UNKNOWN)
         executions = Execution.objects.filter(status=Execution.Status.RUNNING).exclude(process__in=alive)
+        held = Call.objects.filter(status=Call.Status.PENDING, execution__in=executions)
+        held.update(status=Call.Status.ERROR, error_code="cancelled", error_message="The execution ended first.")
         last_seq = Call.objects.filter(execution=OuterRef("pk")).order_by("-seq").values("seq")[:1]
         executions.update(status=Execution.Status.INTERRUPTED, call_count=Coalesce(Subquery(last_seq), 0))

@@ -41,8 +41,8 @@ class Row(msgspec.Struct, kw_only=True):
     result_size: int = 0
     result_sha256: str = ""
 
-    def stop_clock(self) -> None:
-        self.duration_ms = round(max(0.0, time.time() - self.started_at) * 1000, 3)
+    def stop_clock(self, paused_s: float) -> None:
+        self.duration_ms = round(max(0.0, time.time() - self.started_at - paused_s) * 1000, 3)
 
 
 class ExecutionRow(Row, kw_only=True):
@@ -50,6 +50,7 @@ class ExecutionRow(Row, kw_only=True):
     kind: str
     process: str
     policy: str
+    caller_role: str
     script: str = ""
     console: str = ""
     error_line: int | None = None
@@ -63,6 +64,7 @@ class CallRow(Row, kw_only=True):
     tool: str
     effect: str = ""
     rule: str = ""
+    verdict: str = ""
     arguments: str = ""
     arguments_size: int = 0
     arguments_sha256: str = ""

@@ -1,6 +1,9 @@
 """One execution's rows. Everything that enters the audit log passes its redactor here."""
 
+import time
 import uuid
+from collections.abc import Iterable
+from typing import Self
 
 import msgspec
 
@@ -13,28 +16,58 @@ from tenants.callers import Caller
 from tenants.redaction import Redactor
 
 
+class SavedTrail(msgspec.Struct):
+    """A paused execution's. It holds secrets."""
+
+    row: ExecutionRow
+    secrets: dict[str, bool]
+    paused_s: float
+    paused_at: float
+
+
 class Trail:
-    def __init__(self, writer: AuditWriter, process: str, caller: Caller, script: str | None) -> None:
-        """`script` is None for a direct call."""
+    def __init__(self, writer: AuditWriter, row: ExecutionRow, redactor: Redactor) -> None:
+        self.row = row
         self._writer = writer
-        self._redactor = Redactor()
-        self._row = ExecutionRow(
+        self._redactor = redactor
+        self._paused_s: dict[str, float] = {}  # by row: waiting for a person is no part of a duration
+
+    @classmethod
+    def begin(cls, writer: AuditWriter, process: str, caller: Caller, script: str | None) -> Self:
+        """`script` is None for a direct call."""
+        row = ExecutionRow(
             tenant_id=caller.tenant_id,
             caller=caller.id,
             caller_name=caller.name,
+            caller_role=caller.role,
             kind="direct" if script is None else "script",
             process=process,
             policy=caller.policy,
-            script=self._text(script or "", is_code=True),
         )
-        writer.record(self._row)
+        trail = cls(writer, row, Redactor())
+        row.script = trail._text(script or "", is_code=True)
+        writer.record(row)
+        return trail
+
+    @classmethod
+    def resume(cls, writer: AuditWriter, process: str, saved: SavedTrail, held: Iterable[CallRow]) -> Self:
+        trail = cls(writer, msgspec.structs.replace(saved.row, process=process), Redactor(saved.secrets))
+        pause_s = time.time() - saved.paused_at
+        trail._paused_s = {saved.row.id: saved.paused_s + pause_s} | {row.id: pause_s for row in held}
+        return trail
+
+    def save(self, console: str) -> SavedTrail:
+        self._note_texts(console)
+        self.row.stop_clock(paused_s := self._paused_s.get(self.row.id, 0))
+        self._writer.record(self.row)
+        return SavedTrail(self.row, self._redactor.seen, paused_s, time.time())
 
     @property
     def execution_id(self) -> str:
-        return str(uuid.UUID(self._row.id))
+        return str(uuid.UUID(self.row.id))
 
     def open_call(self, tool: str) -> CallRow:
-        execution = self._row
+        execution = self.row
         execution.call_count += 1
         row = CallRow(
             tenant_id=execution.tenant_id,
@@ -51,6 +84,14 @@ class Trail:
         row.arguments, row.arguments_size, row.arguments_sha256 = keep(arguments, self._redactor, from_script=True)
         self._writer.record(row)
 
+    def hold_call(self, row: CallRow) -> None:
+        row.status = "pending"
+        self._writer.record(row)
+
+    def release_call(self, row: CallRow) -> None:
+        row.status = "started"
+        self._writer.record(row)
+
     async def commit_before_sending(self, row: CallRow) -> None:
         self._writer.record(row)
         await self._writer.commit(sync=True)
@@ -60,9 +101,8 @@ class Trail:
         self._close(row, outcome)
 
     def close(self, outcome: Returned | Failure, console: str) -> None:
-        row = self._row
-        row.console = self._text(console)
-        row.script = self._text(row.script, is_code=True)  # its calls may have shown which of its strings are secrets
+        row = self.row
+        self._note_texts(console)
         if isinstance(outcome, Failure):
             row.status, row.error_line = "failed", outcome.line
             self._close(row, outcome)
@@ -70,12 +110,17 @@ class Trail:
             row.status = "succeeded"
             self._close(row, outcome.text.encode() if outcome.is_json else msgspec.json.encode(outcome.text))
 
+    def _note_texts(self, console: str) -> None:
+        row = self.row
+        row.console = self._text(console)
+        row.script = self._text(row.script, is_code=True)  # its calls may have shown which of its strings are secrets
+
     def _close(self, row: CallRow | ExecutionRow, outcome: bytes | Failure) -> None:
         if isinstance(outcome, Failure):
             row.error_code, row.error_message = outcome.code, self._text(outcome.message)
         else:
             row.result, row.result_size, row.result_sha256 = keep(outcome, self._redactor)
-        row.stop_clock()
+        row.stop_clock(self._paused_s.get(row.id, 0))
         self._writer.tallies.add(row)
         self._writer.record(row)
 

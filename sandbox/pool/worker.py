@@ -27,7 +27,7 @@ class Listener(Protocol):
     def worker_evicted(self) -> None: ...
 
     @property
-    def open_argument_bytes(self) -> int: ...
+    def kept_bytes(self) -> int: ...
 
 
 class Worker(asyncio.Protocol):
@@ -70,8 +70,7 @@ class Worker(asyncio.Protocol):
     @property
     def bytes_in_server(self) -> int:
         """What the server holds on this worker's behalf."""
-        arguments = self.listener.open_argument_bytes if self.listener else 0
-        return self.unsent_bytes + self._reader.buffered_bytes + arguments
+        return self.unsent_bytes + self._reader.buffered_bytes + (self.listener.kept_bytes if self.listener else 0)
 
     def evict(self) -> None:
         """Kill it for the memory that it holds."""

@@ -26,6 +26,7 @@ class Kind(IntEnum):
     RESULT = 2  # number: the call; body: its result, as JSON
     FAILURE = 3  # number: the call; body: Failure
     TICK = 4  # the time that IDLE asked for has come
+    RESUME = 5  # the time since the last frame was a pause, which timers do not count
 
     # From the worker. Calls are numbered from 1 in the order in which the script makes them.
     CALL = 11  # number: the call; body: the tool's name as a JSON string, a newline, the arguments as JSON
@@ -126,6 +127,7 @@ TO_WORKER: Mapping[int, int] = {
     Kind.RESULT: MAX_PAYLOAD_BYTES,
     Kind.FAILURE: MAX_PAYLOAD_BYTES,
     Kind.TICK: 0,
+    Kind.RESUME: 0,
 }
 FROM_WORKER: Mapping[int, int] = {
     Kind.CALL: MAX_PAYLOAD_BYTES + _SMALL_BODY_BYTES,

@@ -1,11 +1,14 @@
 from tenants.models.access import Member, Policy
 from tenants.models.changes import Change
+from tenants.models.governance import ApprovalSettings, Guardrails, ToolChange
 from tenants.models.keys import Invitation, Key, OperatorKey
 from tenants.models.sources import Source, SourceData, Tool
 from tenants.models.tenant import Tenant, TenantOwned
 
 __all__ = [
+    "ApprovalSettings",
     "Change",
+    "Guardrails",
     "Invitation",
     "Key",
     "Member",
@@ -16,4 +19,5 @@ __all__ = [
     "Tenant",
     "TenantOwned",
     "Tool",
+    "ToolChange",
 ]

@@ -4,6 +4,7 @@ from django.core.validators import RegexValidator
 from django.db import models
 
 from tenants.callers import Caller, Role
+from tenants.models.governance import Guardrails
 from tenants.models.tenant import TenantOwned
 from tenants.rules import PolicySpec
 from tenants.validation import between, validate_names, validate_rules
@@ -58,8 +59,9 @@ class Policy(TenantOwned):
     def __str__(self) -> str:
         return self.name
 
-    def spec(self) -> PolicySpec:
-        return msgspec.convert({name: getattr(self, name) for name in ("name", *self.SETTINGS)}, PolicySpec)
+    def spec(self, guardrails: Guardrails | None = None) -> PolicySpec:
+        settings = {name: getattr(self, name) for name in ("name", *self.SETTINGS)}
+        return msgspec.convert((guardrails or Guardrails.current()).bound(settings), PolicySpec)
 
 
 class Grant(TenantOwned):

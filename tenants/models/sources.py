@@ -135,7 +135,7 @@ class SourceData(TenantOwned):
 class Tool(TenantOwned):
     """What a source said of one tool at its last sync, and what an admin made of it."""
 
-    SYNCED = ("own_name", "description", "input_schema", "output_schema", "declared_effect", "route")
+    SYNCED = ("own_name", "description", "input_schema", "output_schema", "declared_effect", "claimed_effect", "route")
     LOGGED = ("enabled", "effect_override")
 
     source = models.ForeignKey(Source, on_delete=models.CASCADE, related_name="tools")
@@ -150,6 +150,9 @@ class Tool(TenantOwned):
     embedding = models.BinaryField(default=b"")
     embedding_key = models.CharField(max_length=64, blank=True, help_text="Identifies the model and the text embedded.")
     declared_effect = models.CharField(max_length=12, blank=True)
+    claimed_effect = models.CharField(  # noqa: DJ001  (an empty claim is one too)
+        max_length=12, null=True, help_text="A milder one that its source now declares, until an admin accepts it."
+    )
     effect_override = models.CharField(max_length=12, blank=True, choices=Effect.choices, help_text="Set by an admin.")
     enabled = models.BooleanField(default=True)
 

@@ -64,7 +64,7 @@ def log(caller: Caller, action: str, row: Any, fields: dict[str, list[Any]]) -> 
 
 def _shown(row: Any, name: str) -> Any:
     value = getattr(row, name, None)
-    if name in ("encrypted_credentials", "encrypted_webhook_secret", "password"):
+    if name.startswith("encrypted_") or name == "password":
         return HIDDEN if value else None
     if isinstance(row, Source) and name == "config":
         if row.touches_host:

@@ -57,8 +57,7 @@ def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> S
         caller.require(Power.OPERATE, "use ${VARIABLES}")
     fill(source, only(values, Source.SETTINGS), Source.SETTINGS)
     config = {name: value for name, value in (kept | given).items() if value is not None}
-    # Only a command reads the environment: a server's own holds its secret key.
-    variables = _environment(config | credentials) if caller.via == "command" else {}
+    variables = environment_for(caller, config | credentials)
     config = {name: _without_secrets(name, value, variables) for name, value in config.items()}
     source.configure(config, credentials | {"variables": variables})
     return source
@@ -72,7 +71,9 @@ def _added_to(stored: Any, value: Any) -> Any:
     return _QUERY_PARAMETER.sub(lambda found: "" if found.groups() in known else found[0], value)
 
 
-def _environment(values: Mapping[str, Any]) -> dict[str, str]:
+def environment_for(caller: Caller, values: Mapping[str, Any]) -> dict[str, str]:
+    if caller.via != "command":
+        return {}  # a server's own environment holds its secret key
     # Whitespace around a value comes from the file that it was read from, and would break a header.
     return {name: value for name in variables_in(values) if (value := os.environ.get(name, "").strip())}
 
@@ -197,3 +198,16 @@ def change_tool(caller: Caller, tool: Tool, values: Mapping[str, Any]) -> None:
     caller.require(Power.ADMINISTER, "change tools")
     fill(tool, values, Tool.LOGGED)
     changes.save(caller, tool)
+
+
+def accept_effect(caller: Caller, tool: Tool, claimed: str) -> None:
+    """Let a tool have the milder effect that its source now claims. `claimed` is the claim that the admin saw."""
+    caller.require(Power.ADMINISTER, "change tools")
+    with transaction.atomic():
+        before = tool.declared_effect
+        if not Tool.objects.filter(pk=tool.pk, claimed_effect=claimed).update(
+            declared_effect=claimed, claimed_effect=None
+        ):
+            raise ValidationError("Its source does not claim that effect now. Look again.")
+        Tenant.announce_change(tool.tenant_id, catalog=True)
+        changes.log(caller, Change.Action.CHANGED, tool, {"declared_effect": [before, claimed]})

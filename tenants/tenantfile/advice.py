@@ -8,23 +8,37 @@ from fnmatch import filter as matching
 from tenants.catalog.catalog import Catalog
 from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import CatalogView
-from tenants.models import Source
-from tenants.rules import DESTRUCTIVE, Decision, PolicySpec
+from tenants.models import Guardrails, Policy, Source
+from tenants.rules import DESTRUCTIVE, Decision, PolicySpec, Rule
 from tenants.validation import some_of
 
 
-def advise(catalog: Catalog, policies: Sequence[PolicySpec]) -> Iterator[str]:
+def advise(catalog: Catalog, policies: Sequence[Policy]) -> Iterator[str]:
     if unusable := [name for name, tool in catalog.tools.items() if tool.schema_problem]:
         problem = catalog.tools[unusable[0]].schema_problem
         yield f"The schemas of {some_of(unusable)} are unusable ({problem}), so only their source checks arguments."
-    for policy in policies:
+    for row in policies:
+        policy = row.spec()
+        for name in (*Guardrails.CEILINGS, "allow_destructive", "engine"):
+            if getattr(row, name) not in (None, getattr(policy, name)):
+                yield f"Policy {policy.name}: the operator's guardrails make {name} {getattr(policy, name)}."
         yield from _hidden_tools(catalog, policy)
         for index, rule in enumerate(policy.rules):
             for pattern in rule.patterns:
                 if not matching(catalog.tools, pattern):
                     yield f"Policy {policy.name}: {pattern} in rules[{index}] matches no tool."
+            for field in unknown_fields(catalog, rule):
+                yield f"Policy {policy.name}: rules[{index}] reads args.{field}, which none of its tools declares."
         for name in sorted(set(policy.always_visible) - CatalogView(catalog, policy).always_visible.keys()):
             yield f"Policy {policy.name}: {name} in always_visible is not a tool that the policy lets run."
+
+
+def unknown_fields(catalog: Catalog, rule: Rule) -> list[str]:
+    fields = rule.condition.fields if rule.condition else None
+    tools = [tool for name, tool in catalog.tools.items() if rule.matches(name)] if fields else []
+    # A look at the text, since decoding thousands of schemas would be slow. A reference may hold anything.
+    schemas = [tool.input_json for tool in tools]
+    return sorted(field for field in fields or () if tools and not any(f'"{field}"' in one or '"$ref"' in one for one in schemas))
 
 
 def advise_on_effects(source: Source) -> Iterator[str]:
@@ -45,6 +59,8 @@ def _hidden_tools(catalog: Catalog, policy: PolicySpec) -> Iterator[str]:
 
 
 def _reason_and_cure(tool: CatalogTool, decision: Decision) -> str:
+    if decision.rule.startswith("operator"):
+        return f"denied by {decision.rule}. `codemode guardrails` shows those."
     if decision is not DESTRUCTIVE:
         return f"denied by {decision.rule}. Remove that rule, or put an allow rule before it."
     if tool.effect_is_assumed:

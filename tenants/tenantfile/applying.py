@@ -11,7 +11,9 @@ from django.db import transaction
 
 from tenants.callers import Caller
 from tenants.catalog.catalog import Catalog
+from tenants.effects import Effect
 from tenants.models import Change, Source
+from tenants.rules import PolicySpec
 from tenants.scoping import every_tenant
 from tenants.services import changes
 from tenants.services.fields import at
@@ -36,6 +38,8 @@ class Report:
     tenant: str
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    policies: list[PolicySpec] = field(default_factory=list)  # these two as the file leaves them
+    effects: dict[str, Effect] = field(default_factory=dict)
 
     def note(self, change: Change | None) -> None:
         if change and change.action == Change.Action.CHANGED:
@@ -108,7 +112,7 @@ async def _fetch_all(sources: list[tuple[SourceSpec, bytes | None]]) -> list[Lis
 
 def _save(draft: Draft, documents: Documents, listings: Listings, report: Report) -> None:
     tenant = draft.tenant
-    for row in (tenant, *draft.policies):
+    for row in (tenant, *draft.policies, *filter(None, [draft.approvals])):
         report.note(changes.save(_OPERATOR, row))
     if draft.is_whole:
         for source in tenant.source_set.exclude(name__in=[source.name for source in draft.sources]):
@@ -118,7 +122,10 @@ def _save(draft: Draft, documents: Documents, listings: Listings, report: Report
                 report.note(delete_policy(_OPERATOR, policy))
     for source in draft.sources:
         _save_source(source, documents[source.name], listings.get(source.name), report)
-    report.warnings += advise(Catalog.load(tenant), [policy.spec() for policy in tenant.policy_set.all()])
+    catalog, policies = Catalog.load(tenant), list(tenant.policy_set.all())
+    report.warnings += advise(catalog, policies)
+    report.policies = [policy.spec() for policy in policies]
+    report.effects = {name: tool.effect for name, tool in catalog.tools.items()}
     if tenant.suspended:
         report.warnings.append("The tenant stays suspended.")
 

@@ -9,8 +9,9 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from tenants.callers import Caller
-from tenants.models import Policy, Source, Tenant
+from tenants.models import ApprovalSettings, Policy, Source, Tenant
 from tenants.services.fields import at, collect, fill, refuse_unknown, with_defaults
+from tenants.services.governance import draft_approval_settings
 from tenants.services.policies import draft_policy
 from tenants.services.sources import draft_source
 from tenants.sources.config import KINDS
@@ -23,6 +24,7 @@ class Draft:
     folder: Path  # what the file's own paths start from
     sources: list[Source] = field(default_factory=list)
     policies: list[Policy] = field(default_factory=list)
+    approvals: ApprovalSettings | None = None
     places: dict[str, str] = field(default_factory=dict)  # where in the file each source is
     is_whole: bool = True  # what it leaves out is deleted, or returns to its default
 
@@ -31,7 +33,7 @@ def draft_tenant(data: Any, folder: Path) -> Draft:
     """Existing rows are loaded and changed in memory. The ValidationError names each wrong field."""
     if not isinstance(data, dict):
         raise ValidationError("A tenant file is a mapping that starts with `tenant: NAME`.")
-    refuse_unknown(data, ("tenant", "limits", "sources", "policies"))
+    refuse_unknown(data, ("tenant", "limits", "sources", "policies", "approvals"))
     draft = Draft(_tenant(data.get("tenant")), folder)
     problems: list[str] = []
     with collect(problems), at("limits"):
@@ -44,6 +46,12 @@ def draft_tenant(data: Any, folder: Path) -> Draft:
         for name, entry in (_section(data, "policies", dict) or {Policy.DEFAULT_NAME: {}}).items():
             with collect(problems), at(f"policies.{name}"):
                 _add_policy(draft, name, _mapping(entry))
+    settings = ApprovalSettings.of(draft.tenant.pk)
+    if settings.pk or data.get("approvals"):
+        with collect(problems), at("approvals"):
+            settings.tenant = draft.tenant
+            values = with_defaults(_mapping(data.get("approvals")), ["expire_after_minutes"])
+            draft.approvals = draft_approval_settings(Caller.at_command_line(), settings, values)
     if problems:
         raise ValidationError(problems)
     return draft

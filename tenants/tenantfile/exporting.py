@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 from django.db.models import Model
 
-from tenants.models import Policy, Source, Tenant
+from tenants.models import ApprovalSettings, Policy, Source, Tenant
 from tenants.scoping import tenant_scope
 
 
@@ -18,8 +18,11 @@ def export_tenant(tenant: Tenant) -> str:
             "sources": [_source(source) for source in sources],
             "policies": {policy.name: _values(policy, Policy.SETTINGS) for policy in tenant.policy_set.all()},
         }
+        if (approvals := ApprovalSettings.of(tenant.pk)).pk:
+            data["approvals"] = {"expire_after_minutes": approvals.expire_after_minutes}
     text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
-    if guarded := [source.name for source in sources if source.encrypted_credentials]:
+    guarded = [source.name for source in sources if source.encrypted_credentials]
+    if guarded := guarded + ["the webhook"] * bool(approvals.encrypted_webhook):
         return f"# Left out: the credentials of {', '.join(guarded)}. Applying this file keeps them.\n{text}"
     return text
 

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 from typing import Any
 
@@ -6,10 +7,16 @@ from django.core.management import CommandError, CommandParser
 
 from codemode_platform.management.base import PlatformCommand, find_tenant, wait_for_servers
 from codemode_platform.management.progress_bar import progress_bars
+from sandbox.rehearsal import rehearse
+from tenants.callers import Caller
+from tenants.models import Tenant
+from tenants.scoping import tenant_scope
 from tenants.catalog.search.model import model_warning
 from tenants.catalog.search.vectors import embed_now
-from tenants.tenantfile.applying import apply_tenant
+from tenants.tenantfile.applying import Report, apply_tenant
 from tenants.tenantfile.reading import read_file
+
+MAX_EXAMPLES = 10
 
 
 class Command(PlatformCommand):
@@ -33,7 +40,9 @@ class Command(PlatformCommand):
             self.stdout.write(change)
         for warning in report.warnings:
             self.stdout.write(f"! {warning}")
-        if not dry_run:
+        if dry_run:
+            self._rehearse(report)
+        else:
             with progress_bars():
                 embedded = embed_now(find_tenant(report.tenant).pk)
             if warning := model_warning():
@@ -46,3 +55,20 @@ class Command(PlatformCommand):
             self.stdout.write("This was a dry run: nothing changed.")
         else:
             self.stdout.write(f"Tenant {report.tenant} now matches the file.")
+
+    def _rehearse(self, report: Report) -> None:
+        tenant = Tenant.objects.filter(slug=report.tenant).first()
+        if tenant is None:
+            return
+        with tenant_scope(tenant.pk):
+            for policy in report.policies:
+                is_new = not tenant.policy_set.filter(name=policy.name).exists()
+                found = rehearse(Caller.at_command_line(tenant.pk, tenant.slug), policy, report.effects, is_new=is_new)
+                if found["calls"]:
+                    self.stdout.write(
+                        f"? Policy {policy.name}, on {found['calls']:,} recent calls: {found['different']:,} decided "
+                        f"differently, {found['undecidable']:,} undecidable."
+                    )
+                for one in found["examples"][:MAX_EXAMPLES]:
+                    arguments = json.dumps(json.loads(one["arguments"] or "null"))[:80]  # with no control characters
+                    self.stdout.write(f"    {one['was']} -> {one['would_be']}: {one['tool']} {arguments}")

@@ -20,7 +20,9 @@ class Command(PlatformCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("tenant")
-        parser.add_argument("script", help="a file, or - for standard input")
+        work = parser.add_mutually_exclusive_group(required=True)
+        work.add_argument("script", nargs="?", help="a file, or - for standard input")
+        work.add_argument("--resume", metavar="EXECUTION", help="go on with a script that paused for an approval")
         parser.add_argument("--policy", default=Policy.DEFAULT_NAME, help="(default: %(default)s)")
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -28,7 +30,7 @@ class Command(PlatformCommand):
         with tenant_scope(tenant.pk):
             policy = find_policy(options["policy"])
         caller = Caller.at_command_line(tenant.pk, tenant.slug, policy.name)
-        outcome = asyncio.run(_run(caller, _read(options["script"])))
+        outcome = asyncio.run(_run(caller, options["script"] and _read(options["script"]), options["resume"]))
         first, *notes = outcome.texts()
         (self.stderr if outcome.failed else self.stdout).write(first)
         for note in notes:
@@ -46,6 +48,8 @@ def _read(name: str) -> str:
         raise CommandError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-async def _run(caller: Caller, script: str) -> Outcome:
+async def _run(caller: Caller, script: str, resume: str | None) -> Outcome:
     async with Executor.open() as executor:
+        if resume is not None:
+            return await executor.resume(caller, resume)
         return await executor.run_script(caller, script, reply_chars=MAX_PAYLOAD_BYTES)

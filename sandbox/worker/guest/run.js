@@ -108,6 +108,7 @@
   };
 
   guest.deliver = (kind, number, clock, text) => {
+    if (kind === KIND.RESUME && clock > guest.now) guest.timers?.postpone(clock - guest.now);
     if (clock > guest.now) guest.now = clock;
     if (kind === KIND.RESULT) guest.resolveCall(number < 0 ? -number : number, text, number < 0);
     else if (kind === KIND.FAILURE) guest.rejectCall(number, text);

@@ -63,6 +63,9 @@
 
   guest.timers = {
     nextTime: () => first()?.time ?? 0,
+    postpone(ms) {
+      for (let i = 0; i < size; i++) heap[i].time += ms;
+    },
     fireOne() {
       const timer = first();
       if (!timer || timer.time > guest.now) return false;

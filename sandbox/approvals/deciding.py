@@ -1,0 +1,72 @@
+"""What people, and the passing of time, do to a paused execution."""
+
+import uuid
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from sandbox.approvals.store import close_requests
+from sandbox.models import Approval, Call, Continuation, Execution
+from tenants.callers import Caller, Power
+from tenants.encryption import decrypt
+from tenants.scoping import every_tenant
+from tenants.services.fields import fill
+
+
+def readable_approvals(caller: Caller) -> QuerySet[Approval]:
+    rows = Approval.objects.all()
+    return rows if caller.can(Power.AUDIT) else rows.filter(caller=caller.id)
+
+
+def arguments_for(caller: Caller, approval: Approval) -> str:
+    """JSON. Exact for whoever can decide, and otherwise as the audit log keeps it."""
+    is_exact = approval.encrypted_arguments and caller.can(Power.ADMINISTER)
+    return str(decrypt(approval.encrypted_arguments)) if is_exact else approval.arguments
+
+
+def decide(caller: Caller, approval: Approval, *, approve: bool, comment: str = "") -> None:
+    caller.require(Power.ADMINISTER, "decide on a request")
+    if approval.caller == caller.id:
+        raise PermissionDenied("Whoever ran a script cannot decide on its requests. Another admin must.")
+    fill(approval, {"comment": comment}, ["comment"])
+    now = timezone.now()
+    is_decided = Approval.objects.filter(pk=approval.pk, status=Approval.Status.PENDING, expires_at__gt=now).update(
+        status=Approval.Status.APPROVED if approve else Approval.Status.REJECTED,
+        decided_at=now,
+        decided_by=caller.id,
+        decided_by_name=caller.name,
+        comment=approval.comment,
+        announce_at=None,
+    )
+    approval.refresh_from_db()
+    if not is_decided:
+        status = Approval.Status.EXPIRED if approval.status == Approval.Status.PENDING else approval.status
+        raise ValidationError(f"This request is already {status}.")
+
+
+def end_paused(execution_id: uuid.UUID, message: str) -> bool:
+    """Returns False if it is not paused."""
+    error = {"error_code": "cancelled", "error_message": message}
+    with transaction.atomic():
+        paused = Execution.objects.filter(pk=execution_id, status=Execution.Status.PAUSED)
+        if not paused.update(status=Execution.Status.FAILED, **error):
+            return False
+        Call.objects.filter(execution=execution_id, status=Call.Status.PENDING).update(status=Call.Status.ERROR, **error)
+        Continuation.objects.filter(pk=execution_id).only("pk").delete()
+        close_requests(execution_id)
+        return True
+
+
+def expire() -> None:
+    now = timezone.now()
+    with every_tenant():  # upkeep that no tenant asks for
+        overdue = Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=now)
+        if overdue.exists():  # an update would take SQLite's write lock even for nothing
+            overdue.update(status=Approval.Status.EXPIRED, encrypted_arguments="", announce_at=None)
+        expired = Continuation.objects.filter(expires_at__lte=now)
+        for execution_id in expired.values_list("pk", flat=True)[:500]:
+            with transaction.atomic():
+                if not end_paused(execution_id, "This script was not resumed in time. Its held calls were not sent."):
+                    expired.filter(pk=execution_id).only("pk").delete()

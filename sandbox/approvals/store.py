@@ -1,0 +1,146 @@
+"""A paused execution in the database. Each function is one step, which another process sees whole or not at all."""
+
+import uuid
+from datetime import timedelta
+from typing import NamedTuple
+
+import msgspec
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from sandbox.approvals.journal import Journal
+from sandbox.audit.rows import CallRow
+from sandbox.models import Approval, Call, Continuation, Execution
+from sandbox.outcome import Failure, Outcome
+from tenants.callers import Caller
+from tenants.effects import Effect
+from tenants.encryption import decrypt, encrypt
+from tenants.models import ApprovalSettings
+from tenants.scoping import tenant_scope
+from tenants.validation import some_of
+
+REPLY_LIFE = timedelta(days=1)
+_Status = Execution.Status
+
+
+class Resumable(NamedTuple):
+    pause: int  # which of the execution's pauses this is
+    journal: Journal
+    refusals: dict[int, str | None]  # for each held call; None if it is approved
+
+
+def pause(journal: Journal) -> Outcome | None:
+    """The audit rows must be committed already. Returns None if the execution was given up for dead meanwhile."""
+    row = journal.trail.row
+    sealed = encrypt(journal)
+    with tenant_scope(row.tenant_id), transaction.atomic():
+        if not Execution.objects.filter(pk=row.id, status=_Status.RUNNING).update(status=_Status.PAUSED):
+            return None
+        settings = ApprovalSettings.of(row.tenant_id)
+        now, life = timezone.now(), timedelta(minutes=settings.expire_after_minutes)
+        approvals = Approval.objects.bulk_create(
+            Approval(
+                id=uuid.UUID(call.id),
+                **{name: getattr(call, name) for name in _COPIED},
+                encrypted_arguments=encrypt(arguments_json.decode()),
+                expires_at=now + life,
+                announce_at=now if settings.encrypted_webhook else None,
+            )
+            for call, arguments_json in journal.held
+        )
+        outcome = Outcome(str(uuid.UUID(row.id)), _waiting(approvals), "\n".join(journal.console), journal.writes)
+        # A decision made at the last moment leaves as long again for the resume.
+        state = {"encrypted_journal": sealed, "encrypted_reply": encrypt(outcome), "expires_at": now + 2 * life}
+        if not Continuation.objects.filter(pk=row.id).update(pauses=F("pauses") + 1, **state):
+            Continuation.objects.create(execution_id=row.id, tenant_id=row.tenant_id, **state)
+        return outcome
+
+
+_COPIED = ("tenant_id", "execution_id", "seq", "caller", "caller_name", "tool", "rule", "arguments")
+
+
+def _waiting(approvals: list[Approval]) -> Failure:
+    first = approvals[0]
+    return Failure(
+        "approval_required",
+        f"The script is paused, and still waiting for an admin to approve {some_of([one.tool for one in approvals])}. "
+        f"Give the user this link: {first.link} . Once that is decided, call execute with "
+        f'{{"resume": "{uuid.UUID(str(first.execution_id))}"}}. Do not run the script again. '
+        f"The request expires at {first.expires_at:%Y-%m-%d %H:%M} UTC.",
+    )
+
+
+def look_up(caller: Caller, execution_id: uuid.UUID) -> Resumable | Outcome | None:
+    """What a resume should do: go on, give this reply, or with None wait for the resume that is under way."""
+    with tenant_scope(caller.tenant_id):
+        own = Execution.objects.filter(pk=execution_id, caller=caller.id)
+        # One query, so that the status and the reply are of the same moment.
+        found = own.values_list("status", "continuation__pauses", "continuation__encrypted_reply").first()
+        if found is None:
+            return Outcome(None, Failure("invalid_arguments", "This caller has no execution of that id to resume."))
+        status, pauses, reply = found
+        if status == _Status.RUNNING:
+            return None
+        if status == _Status.PAUSED and (refusals := _refusals(execution_id)) is not None:
+            stored = Continuation.objects.filter(pk=execution_id, pauses=pauses, expires_at__gt=timezone.now())
+            if sealed := stored.values_list("encrypted_journal", flat=True).first():
+                journal = msgspec.convert(decrypt(sealed), Journal)
+                return Resumable(pauses, journal, {held.row.seq: refusals[held.row.seq] for held in journal.held})
+            return None
+        if reply and status != _Status.INTERRUPTED:
+            return msgspec.convert(decrypt(reply), Outcome)
+        return _from_the_log(own.get())
+
+
+def _refusals(execution_id: uuid.UUID) -> dict[int, str | None] | None:
+    """None while any request is open."""
+    refusals: dict[int, str | None] = {}
+    for approval in Approval.objects.filter(execution=execution_id).defer("arguments", "encrypted_arguments"):
+        if approval.status == Approval.Status.PENDING and approval.expires_at > timezone.now():
+            return None
+        if approval.status == Approval.Status.APPROVED:
+            refusals[approval.seq] = None
+        elif approval.status == Approval.Status.REJECTED:
+            comment = f" They wrote: {approval.comment}" if approval.comment else ""
+            refusals[approval.seq] = f"An admin rejected this call to {approval.tool}. Do not retry it.{comment}"
+        else:
+            refusals[approval.seq] = f"Nobody approved this call to {approval.tool} before the request expired."
+    return refusals
+
+
+def _from_the_log(execution: Execution) -> Outcome:
+    if execution.status == _Status.INTERRUPTED:
+        failure = Failure("sandbox_crashed", "The server stopped while this script ran, so it cannot be resumed.")
+    elif execution.error_code:
+        failure = Failure(execution.error_code, execution.error_message, execution.error_line)
+    else:
+        failure = Failure("invalid_arguments", "This execution has finished, and its reply is not kept.")
+    sent = Call.objects.filter(execution=execution, effect__in=(Effect.WRITE, Effect.DESTRUCTIVE))
+    sent = sent.exclude(status__in=(Call.Status.DENIED, Call.Status.INVALID)).exclude(error_code="cancelled")
+    rows = sent.order_by("seq").values(*_COPIED[2:], "tenant_id", "status")
+    return Outcome(str(execution.pk), failure, writes=[CallRow(execution_id="", **row) for row in rows])
+
+
+def claim(resumable: Resumable, process: str) -> bool:
+    """True for one resume alone. The journal is gone from then on, so that no crash can lead to a second."""
+    row = resumable.journal.trail.row
+    with tenant_scope(row.tenant_id), transaction.atomic():
+        if Execution.objects.filter(pk=row.id, status=_Status.PAUSED).update(status=_Status.RUNNING, process=process):
+            unclaimed = Continuation.objects.filter(pk=row.id, pauses=resumable.pause)
+            if unclaimed.update(encrypted_journal="", encrypted_reply="", expires_at=timezone.now() + REPLY_LIFE):
+                close_requests(row.id)
+                return True
+            transaction.set_rollback(True)  # it has been resumed and has paused again
+        return False
+
+
+def close_requests(execution_id: uuid.UUID | str) -> None:
+    approvals = Approval.objects.filter(execution=execution_id)
+    approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.EXPIRED)
+    approvals.update(encrypted_arguments="", announce_at=None)
+
+
+def keep_reply(tenant_id: int, outcome: Outcome) -> None:
+    with tenant_scope(tenant_id):
+        Continuation.objects.filter(pk=outcome.execution).update(encrypted_reply=encrypt(outcome))
