@@ -258,4 +258,6 @@ def _validate(tool: CatalogTool, arguments: Any) -> None:
     problems = tool.argument_problems(arguments) if isinstance(arguments, dict) else ["they must be one object"]
     if problems:
         expected = arguments_type(tool)[:MAX_SIGNATURE_CHARS]
-        raise CallError("invalid_arguments", f"Bad arguments for {tool.name}: {'; '.join(problems)}. Expected {expected}")
+        raise CallError(
+            "invalid_arguments", f"Bad arguments for {tool.name}: {'; '.join(problems)}. Expected {expected}"
+        )

@@ -143,7 +143,11 @@ class Executor:
         try:
             while True:
                 found = await in_thread(store.look_up)(caller, execution_id)
-                if outcome := await self._claim_and_go_on(caller, found) if isinstance(found, store.Resumable) else found:
+                if (
+                    outcome := await self._claim_and_go_on(caller, found)
+                    if isinstance(found, store.Resumable)
+                    else found
+                ):
                     return outcome
                 await asyncio.sleep(RESUME_POLL_S)
         except DatabaseError:
@@ -161,13 +165,14 @@ class Executor:
         snapshot, policy = admitted
         async with AsyncExitStack() as stack:
             # The worker comes first: when there is none to be had, the execution stays resumable.
-            worker = journal.recording and await stack.enter_async_context(self._worker(snapshot, policy, caller))
+            if journal.recording:
+                worker = await stack.enter_async_context(self._worker(snapshot, policy, caller))
             if not await in_thread(store.claim)(resumable, self._lease.process_id):
                 return None
             trail = Trail.resume(self._audit, self._lease.process_id, journal.trail, (one.row for one in journal.held))
             attempt = self._attempt(caller, policy, trail)
             attempt.restore(journal)
-            if worker and journal.recording:
+            if journal.recording:
                 run = ResumedRun(worker, attempt.broker, policy, attempt.console, None)
                 return await self._carry_out(attempt, run.resume(journal.recording, refusals), keeps_reply=True)
             return await self._carry_out(attempt, attempt.resume_call(refusals), keeps_reply=True)

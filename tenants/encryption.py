@@ -21,8 +21,8 @@ def encrypt(value: object) -> str:
     return _cipher().encrypt(msgspec.json.encode(value)).decode()
 
 
-def decrypt(token: str) -> Any:
+def decrypt(token: str, shape: Any = Any) -> Any:
     try:
-        return msgspec.json.decode(_cipher().decrypt(token))
+        return msgspec.json.decode(_cipher().decrypt(token), type=shape)
     except InvalidToken:
         raise DecryptionError("its credentials were encrypted under another CODEMODE_SECRET_KEY") from None

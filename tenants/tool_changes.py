@@ -65,11 +65,13 @@ def _diff(before: list[str], after: list[str]) -> str:
     start = max(0, _shared(before, after) - _CONTEXT)
     end = max(0, _shared(before[start:][::-1], after[start:][::-1]) - _CONTEXT)
     parts = [lines[start : len(lines) - end] for lines in (before, after)]
-    lines = list(difflib.unified_diff(*(part[:MAX_DIFFED_LINES] for part in parts), lineterm=""))[2:]
+    lines = list(difflib.unified_diff(parts[0][:MAX_DIFFED_LINES], parts[1][:MAX_DIFFED_LINES], lineterm=""))[2:]
     text = "\n".join("@@" if line.startswith("@@") else line for line in lines[1:])
     is_cut = len(text) > MAX_DIFF_CHARS or (before != after and max(map(len, parts)) > MAX_DIFFED_LINES)
     return text[:MAX_DIFF_CHARS] + "\n@@ the rest is too long to show" * is_cut
 
 
 def _shared(one: list[str], other: list[str]) -> int:
-    return next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), min(map(len, (one, other))))
+    return next(
+        (at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), min(map(len, (one, other)))
+    )

@@ -2,6 +2,7 @@ from django.urls import include, path, re_path
 from rest_framework.routers import SimpleRouter
 
 from codemode_platform.api.docs import DocsView, SchemaView
+from sandbox.api.approvals import ApprovalViewSet
 from sandbox.api.history import CallViewSet, ExecutionCallViewSet, ExecutionViewSet
 from sandbox.api.statistics import StatisticsViewSet
 from tenants.api.changes import ChangeViewSet
@@ -19,6 +20,7 @@ api.register("tenants", TenantsViewSet, "api-tenant")
 api.register(f"{TENANT}/executions", ExecutionViewSet, "api-execution")
 api.register(f"{TENANT}/executions/<uuid:execution>/calls", ExecutionCallViewSet, "api-execution-call")
 api.register(f"{TENANT}/calls", CallViewSet, "api-call")
+api.register(f"{TENANT}/approvals", ApprovalViewSet, "api-approval")
 api.register(f"{TENANT}/sources", SourceViewSet, "api-source")
 api.register(f"{TENANT}/tools", ToolViewSet, "api-tool")
 api.register(f"{TENANT}/policies", PolicyViewSet, "api-policy")

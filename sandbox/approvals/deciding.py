@@ -53,7 +53,9 @@ def end_paused(execution_id: uuid.UUID, message: str) -> bool:
         paused = Execution.objects.filter(pk=execution_id, status=Execution.Status.PAUSED)
         if not paused.update(status=Execution.Status.FAILED, **error):
             return False
-        Call.objects.filter(execution=execution_id, status=Call.Status.PENDING).update(status=Call.Status.ERROR, **error)
+        Call.objects.filter(execution=execution_id, status=Call.Status.PENDING).update(
+            status=Call.Status.ERROR, **error
+        )
         Continuation.objects.filter(pk=execution_id).only("pk").delete()
         close_requests(execution_id)
         return True

@@ -8,8 +8,8 @@ import hashlib
 
 import msgspec
 
-from sandbox.audit.trail import SavedTrail
 from sandbox.audit.rows import CallRow
+from sandbox.audit.trail import SavedTrail
 from sandbox.broker import Held
 from sandbox.outcome import Failure
 

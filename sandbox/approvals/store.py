@@ -2,7 +2,7 @@
 
 import uuid
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db import transaction
@@ -13,6 +13,7 @@ from sandbox.approvals.journal import Journal
 from sandbox.audit.rows import CallRow
 from sandbox.models import Approval, Call, Continuation, Execution
 from sandbox.outcome import Failure, Outcome
+from sandbox.worker.protocol import Returned
 from tenants.callers import Caller
 from tenants.effects import Effect
 from tenants.encryption import decrypt, encrypt
@@ -51,8 +52,8 @@ def pause(journal: Journal) -> Outcome | None:
         )
         outcome = Outcome(str(uuid.UUID(row.id)), _waiting(approvals), "\n".join(journal.console), journal.writes)
         # A decision made at the last moment leaves as long again for the resume.
-        state = {"encrypted_journal": sealed, "encrypted_reply": encrypt(outcome), "expires_at": now + 2 * life}
-        if not Continuation.objects.filter(pk=row.id).update(pauses=F("pauses") + 1, **state):
+        state = {"encrypted_journal": sealed, "encrypted_reply": _seal(outcome), "expires_at": now + 2 * life}
+        if not Continuation.objects.filter(pk=uuid.UUID(row.id)).update(pauses=F("pauses") + 1, **state):
             Continuation.objects.create(execution_id=row.id, tenant_id=row.tenant_id, **state)
         return outcome
 
@@ -85,11 +86,11 @@ def look_up(caller: Caller, execution_id: uuid.UUID) -> Resumable | Outcome | No
         if status == _Status.PAUSED and (refusals := _refusals(execution_id)) is not None:
             stored = Continuation.objects.filter(pk=execution_id, pauses=pauses, expires_at__gt=timezone.now())
             if sealed := stored.values_list("encrypted_journal", flat=True).first():
-                journal = msgspec.convert(decrypt(sealed), Journal)
+                journal = decrypt(sealed, Journal)
                 return Resumable(pauses, journal, {held.row.seq: refusals[held.row.seq] for held in journal.held})
             return None
         if reply and status != _Status.INTERRUPTED:
-            return msgspec.convert(decrypt(reply), Outcome)
+            return _unseal(reply)
         return _from_the_log(own.get())
 
 
@@ -127,15 +128,15 @@ def claim(resumable: Resumable, process: str) -> bool:
     row = resumable.journal.trail.row
     with tenant_scope(row.tenant_id), transaction.atomic():
         if Execution.objects.filter(pk=row.id, status=_Status.PAUSED).update(status=_Status.RUNNING, process=process):
-            unclaimed = Continuation.objects.filter(pk=row.id, pauses=resumable.pause)
+            unclaimed = Continuation.objects.filter(pk=uuid.UUID(row.id), pauses=resumable.pause)
             if unclaimed.update(encrypted_journal="", encrypted_reply="", expires_at=timezone.now() + REPLY_LIFE):
-                close_requests(row.id)
+                close_requests(uuid.UUID(row.id))
                 return True
             transaction.set_rollback(True)  # it has been resumed and has paused again
         return False
 
 
-def close_requests(execution_id: uuid.UUID | str) -> None:
+def close_requests(execution_id: uuid.UUID) -> None:
     approvals = Approval.objects.filter(execution=execution_id)
     approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.EXPIRED)
     approvals.update(encrypted_arguments="", announce_at=None)
@@ -143,4 +144,14 @@ def close_requests(execution_id: uuid.UUID | str) -> None:
 
 def keep_reply(tenant_id: int, outcome: Outcome) -> None:
     with tenant_scope(tenant_id):
-        Continuation.objects.filter(pk=outcome.execution).update(encrypted_reply=encrypt(outcome))
+        Continuation.objects.filter(pk=uuid.UUID(outcome.execution)).update(encrypted_reply=_seal(outcome))
+
+
+def _seal(outcome: Outcome) -> str:
+    return encrypt([outcome.execution, outcome.ending, outcome.console, outcome.writes])
+
+
+def _unseal(reply: str) -> Outcome:
+    execution, ending, console, writes = decrypt(reply, tuple[str, dict[str, Any], str, list[CallRow]])
+    shape: Any = Failure if "code" in ending else Returned
+    return Outcome(execution, msgspec.convert(ending, shape), console, writes)

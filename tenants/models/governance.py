@@ -9,7 +9,7 @@ from tenants.models.tenant import Tenant, TenantOwned
 from tenants.validation import between, validate_rules
 
 
-def _ceiling(label: str, least: int, most: int) -> "models.PositiveIntegerField[int | None]":
+def _ceiling(label: str, least: int, most: int) -> models.PositiveIntegerField[Any, int | None]:
     return models.PositiveIntegerField(label, null=True, blank=True, validators=between(least, most))
 
 

@@ -2,7 +2,6 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
@@ -64,7 +63,8 @@ class Source(TenantOwned):
     def credentials(self) -> Credentials:
         if not self.encrypted_credentials:
             return Credentials()
-        return msgspec.convert(decrypt(self.encrypted_credentials), Credentials)
+        credentials: Credentials = decrypt(self.encrypted_credentials, Credentials)
+        return credentials
 
     def configure(self, config: dict[str, Any], given: Mapping[str, Any]) -> None:
         """Validate and set the kind's settings and the `given` fields of Credentials.

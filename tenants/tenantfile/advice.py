@@ -38,7 +38,9 @@ def unknown_fields(catalog: Catalog, rule: Rule) -> list[str]:
     tools = [tool for name, tool in catalog.tools.items() if rule.matches(name)] if fields else []
     # A look at the text, since decoding thousands of schemas would be slow. A reference may hold anything.
     schemas = [tool.input_json for tool in tools]
-    return sorted(field for field in fields or () if tools and not any(f'"{field}"' in one or '"$ref"' in one for one in schemas))
+    return sorted(
+        field for field in fields or () if tools and not any(f'"{field}"' in one or '"$ref"' in one for one in schemas)
+    )
 
 
 def advise_on_effects(source: Source) -> Iterator[str]:

@@ -6,11 +6,12 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -103,6 +104,11 @@ class Platform:
                 self.process.wait(30)
             finally:
                 self.process.kill()
+
+    def end_leases(self):
+        """Spares a test the wait until a killed server counts as dead."""
+        with closing(sqlite3.connect(self.database, isolation_level=None)) as database:
+            database.execute("DELETE FROM sandbox_process")
 
     def shell(self, *words, input=None, **env):
         command = [COMMAND, *map(str, words)]

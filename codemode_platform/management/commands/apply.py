@@ -9,10 +9,10 @@ from codemode_platform.management.base import PlatformCommand, find_tenant, wait
 from codemode_platform.management.progress_bar import progress_bars
 from sandbox.rehearsal import rehearse
 from tenants.callers import Caller
-from tenants.models import Tenant
-from tenants.scoping import tenant_scope
 from tenants.catalog.search.model import model_warning
 from tenants.catalog.search.vectors import embed_now
+from tenants.models import Tenant
+from tenants.scoping import tenant_scope
 from tenants.tenantfile.applying import Report, apply_tenant
 from tenants.tenantfile.reading import read_file
 
