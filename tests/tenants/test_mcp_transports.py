@@ -120,3 +120,13 @@ def test_a_notice_from_a_server_of_the_newest_revision_starts_a_sync(platform, m
     assert outer.execute("callTool('inner_search')").text == "data: 3 tools"
     inner.change_policy(always_visible=["data_aggregate_sum"])
     eventually(lambda: outer.rows("tools/?name=inner_data_aggregate_sum"))
+
+
+def test_what_a_process_says_as_it_fails_to_start_reaches_no_script(make_tenant, tmp_path):
+    (launcher := tmp_path / "launch").write_text(
+        f"exec {sys.executable} {ROOT}/tests/support/servers/sdk_server.py stdio"
+    )
+    tenant = make_tenant({"name": "sdk", "kind": "stdio", "command": ["sh", str(launcher)], "unannotated": "write"})
+    launcher.write_text("echo host detail >&2; exit 7")
+    message = tenant.execute("callTool('sdk_crash')").message
+    assert "status 7" in message and "host detail" not in message

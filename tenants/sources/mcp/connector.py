@@ -221,6 +221,14 @@ class StdioConnector(_SessionConnector):
                 raise
         return session
 
+    async def call(self, call: ToolCall) -> bytes:
+        try:
+            return await super().call(call)
+        except CallError as error:
+            if error.code == "upstream_unavailable":  # what a process printed is for the operator, who syncs it
+                error.message = error.message.partition(SAYING)[0]
+            raise
+
 
 def _listing(tool: dict[str, Any]) -> ToolListing:
     def field(name: str, kind: type) -> Any:
@@ -241,11 +249,3 @@ def _declared_effect(hints: dict[str, Any]) -> str:
     if isinstance(destructive := hints.get("destructiveHint"), bool):
         return Effect.DESTRUCTIVE.value if destructive else Effect.WRITE.value
     return NOT_READ if hints.get("readOnlyHint") is False else ""
-
-    async def call(self, call: ToolCall) -> bytes:
-        try:
-            return await super().call(call)
-        except CallError as error:
-            if error.code == "upstream_unavailable":  # what a process printed is for the operator, who syncs it
-                error.message = error.message.partition(SAYING)[0]
-            raise
