@@ -128,5 +128,5 @@ def test_what_a_process_says_as_it_fails_to_start_reaches_no_script(make_tenant,
     )
     tenant = make_tenant({"name": "sdk", "kind": "stdio", "command": ["sh", str(launcher)], "unannotated": "write"})
     launcher.write_text("echo host detail >&2; exit 7")
-    message = tenant.execute("callTool('sdk_crash')").message
+    message = tenant.execute("callTool('sdk_about')").message
     assert "status 7" in message and "host detail" not in message
