@@ -24,6 +24,8 @@ from mcp.client.streamable_http import streamable_http_client
 ROOT = Path(__file__).parents[2]
 COMMAND = os.environ.get("CODEMODE_UNDER_TEST") or str(Path(sys.executable).with_name("codemode"))
 MCP_HEADERS = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-11-25"}
+# Without its bytecode, every server and command would compile the project again.
+NOT_INHERITED = ("CODEMODE_", "DATABASE_", "REDIS_", "PYTHONDONTWRITEBYTECODE")
 
 http = httpx2.Client(trust_env=False, timeout=30, limits=httpx2.Limits(max_connections=None))
 
@@ -70,9 +72,7 @@ class Platform:
         self.folder = folder
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        inherited = {
-            name: value for name, value in os.environ.items() if not name.startswith(("CODEMODE_", "DATABASE_"))
-        }
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
         path = os.pathsep.join([str(ROOT / "tests/support/toolsets"), str(ROOT / "examples")])
         self.env = {**inherited, "CODEMODE_DATA_DIR": str(folder / "data"), "PYTHONPATH": path}
         self.env |= {"CODEMODE_SEARCH_MODEL": "off", **env}
