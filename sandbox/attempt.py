@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 
 from sandbox.approvals.journal import Journal, Pause
@@ -36,7 +37,8 @@ class Attempt:
         return Journal(pause.recording, trail, held, self.broker.writes, self.console, chosen)
 
     def outcome(self, ending: Returned | Failure) -> Outcome:
-        return Outcome(self.trail.execution_id, ending, "\n".join(self.console), self.broker.writes)
+        writes = [copy(row) for row in self.broker.writes]  # as of now: every resume must give the same reply
+        return Outcome(self.trail.execution_id, ending, "\n".join(self.console), writes)
 
     def close(self, ending: Returned | Failure) -> None:
         self.broker.drop_held()

@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 MAX_PARALLEL_CALLS = 32
 LATE_WRITE_WAIT_S = 300  # how long the outcome of a write is awaited after its execution has ended
 MAX_SIGNATURE_CHARS = 1500
+REST_AFTER_S = 0.005  # of judging
 MAX_HELD_CALLS = 200
 MAX_HELD_BYTES = 256 * 2**10  # of one call's arguments
 
@@ -44,6 +45,7 @@ class Held(NamedTuple):
 
     row: CallRow
     arguments_json: bytes
+    target: str
 
 
 class _NeedsApproval(Exception):
@@ -62,7 +64,9 @@ class Broker:
     ) -> None:
         self.writes: list[CallRow] = []  # those that were sent
         self.held: dict[int, Held] = {}  # by number
-        self._approved: set[int] = set()
+        self._approved: dict[int, str] = {}  # the target of each
+        self._judged_s = 0.0
+        self._resting = asyncio.Lock()
         self._registry = registry
         self._turns = turns
         self._trail = trail
@@ -81,12 +85,12 @@ class Broker:
 
     def release(self, number: int, refusal: str | None, answer: Answer) -> None:
         """Go on with a held call: with its approval, under the policy as it is now, or else to its `refusal`."""
-        row, arguments_json = self.held.pop(number)
+        row, arguments_json, target = self.held.pop(number)
         if refusal:
             self._trail.close_call(row, "denied", failure := Failure("denied", refusal))
             answer(failure)
         else:
-            self._approved.add(number)
+            self._approved[number] = target
             self._trail.release_call(row)
             self._start(row, row.tool, arguments_json, _decode(arguments_json), answer)
 
@@ -135,6 +139,7 @@ class Broker:
                 arguments = self._read(row, arguments_json)
             if isinstance(arguments, CallError):
                 raise arguments
+            await self._rest()
             tenant, view = await self._access()
             if name in DISCOVERY_TOOLS:
                 row.effect = Effect.READ.value
@@ -142,8 +147,9 @@ class Broker:
             tool = self._judge(view, row, name, arguments)
             if tool.effect is not Effect.READ:
                 await self._commit_intent(row)
-                tenant, view = await self._access()  # the commit may have waited long for the database
-                tool = self._judge(view, row, name, arguments)
+                tenant, latest = await self._access()  # the commit may have waited long for the database
+                if latest is not view:
+                    tool = self._judge(latest, row, name, arguments)
             connection = tenant.connection(tool.source)
             if tool.effect is not Effect.READ:
                 self._sent_writes.add(row.seq)
@@ -157,6 +163,13 @@ class Broker:
         observe(tool, result)
         return result
 
+    async def _rest(self) -> None:
+        """Conditions have a budget for each call, so parallel calls must not spend theirs in one stretch."""
+        async with self._resting:
+            if self._judged_s > REST_AFTER_S:
+                await asyncio.sleep(self._judged_s)
+                self._judged_s = 0
+
     def _judge(self, view: CatalogView, row: CallRow, name: str, arguments: Any) -> CatalogTool:
         tool = view.catalog.tools.get(name)
         if tool is None:
@@ -169,19 +182,23 @@ class Broker:
             if view.policy.has_conditions:
                 began = time.perf_counter()
                 decision = view.policy.decide_call(name, tool.effect, arguments, self._caller)
-                self._turns.charge(self._caller.tenant_id, time.perf_counter() - began)
+                self._turns.charge(self._caller.tenant_id, spent_s := time.perf_counter() - began)
+                self._judged_s += spent_s
         row.verdict, row.rule = decision.action, decision.rule
         if not decision.allowed:
             raise CallError("denied", f"{name} cannot be called: {decision.reason}. Do not retry; tell the user.")
-        if decision.action == "approve" and row.seq not in self._approved:
-            raise _NeedsApproval(self._hold(row, msgspec.json.encode(arguments)))
+        if row.seq in self._approved:
+            if self._approved[row.seq] != _target(tool):
+                raise CallError("denied", f"{name} has changed since its approval was asked for. Make the call anew.")
+        elif decision.action == "approve":
+            raise _NeedsApproval(self._hold(row, tool, msgspec.json.encode(arguments)))
         return tool
 
-    def _hold(self, row: CallRow, arguments_json: bytes) -> Held:
+    def _hold(self, row: CallRow, tool: CatalogTool, arguments_json: bytes) -> Held:
         if len(arguments_json) > MAX_HELD_BYTES or len(self.held) >= MAX_HELD_CALLS:
             limits = f"{MAX_HELD_CALLS} calls at once, with {MAX_HELD_BYTES >> 10} KiB of arguments each"
             raise CallError("too_large", f"{row.tool} needs an approval, and a person is asked about at most {limits}.")
-        self.held[row.seq] = Held(row, arguments_json)
+        self.held[row.seq] = Held(row, arguments_json, _target(tool))
         self._trail.hold_call(row)
         return self.held[row.seq]
 
@@ -231,6 +248,11 @@ class Broker:
 
 
 _STATUSES = {"unknown_tool": "invalid", "invalid_arguments": "invalid", "denied": "denied", "call_limit": "denied"}
+
+
+def _target(tool: CatalogTool) -> str:
+    """What a tool's name stands for, which a sync can change while a call is held."""
+    return f"{tool.effect.value} {tool.own_name} {tool.route_json}"
 
 
 def _error_of(task: asyncio.Task[bytes]) -> CallError | None:

@@ -143,12 +143,10 @@ class Executor:
         try:
             while True:
                 found = await in_thread(store.look_up)(caller, execution_id)
-                if (
-                    outcome := await self._claim_and_go_on(caller, found)
-                    if isinstance(found, store.Resumable)
-                    else found
-                ):
-                    return outcome
+                if isinstance(found, store.Resumable):
+                    found = await self._claim_and_go_on(caller, found)
+                if found:
+                    return found
                 await asyncio.sleep(RESUME_POLL_S)
         except DatabaseError:
             return Outcome(str(execution_id), Failure("busy", "The database is unavailable. Resume again shortly."))
@@ -229,15 +227,17 @@ class Executor:
         return await self._finish(attempt, failure, keeps_reply)
 
     async def _finish(self, attempt: Attempt, ending: Returned | Failure, keeps_reply: bool) -> Outcome:
+        outcome = attempt.outcome(ending)
         try:
             if keeps_reply:  # before the status, by which other resumes know to look for it
                 with suppress(DatabaseError):
-                    await in_thread(store.keep_reply)(attempt.caller.tenant_id, attempt.outcome(ending))
+                    await in_thread(store.keep_reply)(attempt.caller.tenant_id, outcome)
         finally:
             attempt.close(ending)
-        if not await self._commit():
-            ending = Failure("busy", "The script ran, but its result is withheld: the audit log cannot be written.")
-        return attempt.outcome(ending)
+        if await self._commit():
+            return outcome
+        withheld = Failure("busy", "The script ran, but its result is withheld: the audit log cannot be written.")
+        return replace(outcome, ending=withheld)
 
     def _over_rate(self, caller: Caller, policy: PolicySpec) -> Failure | None:
         if policy.executions_per_minute is None:

@@ -39,14 +39,10 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     @cached_property
     def by_effect(self) -> dict[str, bool] | None:
         """Whether it applies to a tool of each effect, unless that depends on the call."""
-        if self.condition is None:
-            return dict.fromkeys(Effect, True)
-        if not self.condition.variables <= {"effect"}:
-            return None
         try:
-            return {effect: self.condition.holds({"args": {}, "effect": effect}, Budget()) for effect in Effect.values}
+            return self.condition.by_effect if self.condition else dict.fromkeys(Effect, True)
         except ConditionError:
-            return None
+            return None  # it was saved under laxer checks, and now denies each call
 
     def __str__(self) -> str:
         return f"{self.action} {', '.join(self.patterns)}" + (f" when {self.when}" if self.when else "")
@@ -91,6 +87,11 @@ class PolicySpec:
     executions_per_minute: int | None
     rules: tuple[Rule, ...]
     operator_rules: tuple[Rule, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Compiles the rules in the thread that loads them. The first call would do it on the event loop."""
+        for rule in (*self.rules, *self.operator_rules):
+            _ = rule.matches(""), rule.by_effect
 
     @cached_property
     def may_hold_calls(self) -> bool:

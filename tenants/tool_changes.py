@@ -5,10 +5,13 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from django.db.models import QuerySet
+
 from tenants.effects import Effect, resolve_effect
 from tenants.models import Source, Tool, ToolChange
+from tenants.sources.base import MAX_TOOLS
 
-MAX_KEPT = 2000  # for each source
+MAX_KEPT = 2000  # diffs, for each source
 MAX_DIFFED_LINES = 600  # past what both sides share at their ends; comparing can take quadratic time
 MAX_DIFF_CHARS = 20_000
 _CONTEXT = 3
@@ -22,12 +25,14 @@ def hold_milder_effects(source: Source, tools: Iterable[Tool], stored: dict[str,
     known = dict(removed) | {name: tool.declared_effect for name, tool in stored.items()}
     for tool in tools:
         before = known.get(tool.name, tool.declared_effect)
-        if _severity(source, tool.declared_effect) < _severity(source, before):
+        if tool.declared_effect != before and _severity(source, tool.declared_effect) < _severity(source, before):
             tool.declared_effect, tool.claimed_effect = before, tool.declared_effect
 
 
-def _severity(source: Source, declared: str) -> int:
-    return list(Effect).index(resolve_effect("", declared, {}, source.unannotated)[0])
+def _severity(source: Source, declared: str) -> list[int]:
+    """Now, and then at the mildest `unannotated`: a hint that is dropped must not take effect when that changes."""
+    effects = (resolve_effect("", declared, {}, assumed)[0] for assumed in (source.unannotated, Effect.READ))
+    return [list(Effect).index(effect) for effect in effects]
 
 
 def record_changes(
@@ -37,23 +42,29 @@ def record_changes(
     diffs = {after.name: _diff(_tool_lines(before), _tool_lines(after)) for before, after in changed}
     if types[0] != types[1]:
         old, new = (json.loads(text or "{}") for text in types)
-        for name in old.keys() & new.keys():
-            if old[name] != new[name]:
-                diffs[f"type {name}"[:200]] = _diff(_json_lines(old[name]), _json_lines(new[name]))
+        for name in sorted(new, key=lambda name: name not in old):
+            if old.get(name) != new[name] and (name in old or diffs):  # what changed may refer to a new one
+                diffs[f"type {name}"[:200]] = _diff(_json_lines(old.get(name, {})), _json_lines(new[name]))
     owner = {"tenant_id": source.tenant_id, "source": source}
     rows = [ToolChange(**owner, name=tool.name, last_effect=tool.declared_effect) for tool in removed]
     rows += (ToolChange(**owner, name=name, diff=diff) for name, diff in diffs.items() if diff)
     if ToolChange.objects.bulk_create(rows):
-        surplus = source.tool_changes.order_by("-id").values_list("id", flat=True)[max(MAX_KEPT, len(rows)) :][:1]
-        for newest in surplus:
-            source.tool_changes.filter(id__lte=newest).delete()
+        # Apart, or a flood of edits would push out what a removed tool was held to declare.
+        _keep_newest(source.tool_changes.exclude(diff=""), max(MAX_KEPT, len(rows)))
+        _keep_newest(source.tool_changes.filter(diff=""), MAX_TOOLS)
+
+
+def _keep_newest(changes: QuerySet[ToolChange], count: int) -> None:
+    for first_surplus in changes.order_by("-id").values_list("id", flat=True)[count : count + 1]:
+        changes.filter(id__lte=first_surplus).delete()
 
 
 def _tool_lines(tool: Tool) -> list[str]:
     effect = tool.declared_effect if tool.claimed_effect is None else tool.claimed_effect
     lines = [f"effect: {effect or 'not declared'}", "description:", *tool.description.splitlines()]
-    for title, schema in (("input schema:", tool.input_schema), ("output schema:", tool.output_schema)):
-        lines += [title, *_json_lines(json.loads(schema))] if schema else []
+    parts = {"input schema:": tool.input_schema, "output schema:": tool.output_schema, "request:": tool.route}
+    for title, text in parts.items():
+        lines += [title, *_json_lines(json.loads(text))] if text else []
     return lines
 
 

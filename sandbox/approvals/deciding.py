@@ -1,18 +1,20 @@
 """What people, and the passing of time, do to a paused execution."""
 
 import uuid
+from contextlib import suppress
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from sandbox.approvals.store import close_requests
 from sandbox.models import Approval, Call, Continuation, Execution
 from tenants.callers import Caller, Power
-from tenants.encryption import decrypt
+from tenants.encryption import DecryptionError, decrypt
 from tenants.scoping import every_tenant
 from tenants.services.fields import fill
+
+BATCH = 500
 
 
 def readable_approvals(caller: Caller) -> QuerySet[Approval]:
@@ -22,8 +24,10 @@ def readable_approvals(caller: Caller) -> QuerySet[Approval]:
 
 def arguments_for(caller: Caller, approval: Approval) -> str:
     """JSON. Exact for whoever can decide, and otherwise as the audit log keeps it."""
-    is_exact = approval.encrypted_arguments and caller.can(Power.ADMINISTER)
-    return str(decrypt(approval.encrypted_arguments)) if is_exact else approval.arguments
+    if approval.encrypted_arguments and caller.can(Power.ADMINISTER):
+        with suppress(DecryptionError):  # then its journal is lost too, and the call can never be sent
+            return str(decrypt(approval.encrypted_arguments))
+    return approval.arguments
 
 
 def decide(caller: Caller, approval: Approval, *, approve: bool, comment: str = "") -> None:
@@ -39,6 +43,7 @@ def decide(caller: Caller, approval: Approval, *, approve: bool, comment: str = 
         decided_by_name=caller.name,
         comment=approval.comment,
         announce_at=None,
+        **({} if approve else {"encrypted_arguments": ""}),
     )
     approval.refresh_from_db()
     if not is_decided:
@@ -61,14 +66,30 @@ def end_paused(execution_id: uuid.UUID, message: str) -> bool:
         return True
 
 
+def close_requests(execution_id: uuid.UUID) -> None:
+    approvals = Approval.objects.filter(execution=execution_id)
+    approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.EXPIRED)
+    approvals.update(encrypted_arguments="", announce_at=None)
+
+
+def end_abandoned(executions: QuerySet[Execution]) -> None:
+    """Ends the paused ones that are overdue, or that were told to stop just before they paused."""
+    paused = executions.filter(status=Execution.Status.PAUSED)
+    for execution_id, name in paused.filter(stoprequest__isnull=False).values_list("pk", "stoprequest__requested_by"):
+        end_paused(execution_id, f"{name} cancelled this execution. Do not retry it.")
+    for execution_id in paused.filter(continuation__expires_at__lte=timezone.now()).values_list("pk", flat=True)[
+        :BATCH
+    ]:
+        end_paused(execution_id, "This script was not resumed in time. Its held calls were not sent.")
+
+
 def expire() -> None:
     now = timezone.now()
     with every_tenant():  # upkeep that no tenant asks for
         overdue = Approval.objects.filter(status=Approval.Status.PENDING, expires_at__lte=now)
         if overdue.exists():  # an update would take SQLite's write lock even for nothing
             overdue.update(status=Approval.Status.EXPIRED, encrypted_arguments="", announce_at=None)
-        expired = Continuation.objects.filter(expires_at__lte=now)
-        for execution_id in expired.values_list("pk", flat=True)[:500]:
-            with transaction.atomic():
-                if not end_paused(execution_id, "This script was not resumed in time. Its held calls were not sent."):
-                    expired.filter(pk=execution_id).only("pk").delete()
+        end_abandoned(Execution.objects.all())
+        replies = Continuation.objects.filter(expires_at__lte=now, encrypted_journal="")
+        if replies.exists():
+            replies.only("pk").delete()

@@ -1,6 +1,7 @@
 """A paused execution in the database. Each function is one step, which another process sees whole or not at all."""
 
 import uuid
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from sandbox.approvals.deciding import close_requests, end_abandoned, end_paused
 from sandbox.approvals.journal import Journal
 from sandbox.audit.rows import CallRow
 from sandbox.models import Approval, Call, Continuation, Execution
@@ -16,7 +18,7 @@ from sandbox.outcome import Failure, Outcome
 from sandbox.worker.protocol import Returned
 from tenants.callers import Caller
 from tenants.effects import Effect
-from tenants.encryption import decrypt, encrypt
+from tenants.encryption import DecryptionError, decrypt, encrypt
 from tenants.models import ApprovalSettings
 from tenants.scoping import tenant_scope
 from tenants.validation import some_of
@@ -48,7 +50,7 @@ def pause(journal: Journal) -> Outcome | None:
                 expires_at=now + life,
                 announce_at=now if settings.encrypted_webhook else None,
             )
-            for call, arguments_json in journal.held
+            for call, arguments_json, _ in journal.held
         )
         outcome = Outcome(str(uuid.UUID(row.id)), _waiting(approvals), "\n".join(journal.console), journal.writes)
         # A decision made at the last moment leaves as long again for the resume.
@@ -76,6 +78,7 @@ def look_up(caller: Caller, execution_id: uuid.UUID) -> Resumable | Outcome | No
     """What a resume should do: go on, give this reply, or with None wait for the resume that is under way."""
     with tenant_scope(caller.tenant_id):
         own = Execution.objects.filter(pk=execution_id, caller=caller.id)
+        end_abandoned(own)  # at the command line there is no upkeep to do it
         # One query, so that the status and the reply are of the same moment.
         found = own.values_list("status", "continuation__pauses", "continuation__encrypted_reply").first()
         if found is None:
@@ -83,31 +86,35 @@ def look_up(caller: Caller, execution_id: uuid.UUID) -> Resumable | Outcome | No
         status, pauses, reply = found
         if status == _Status.RUNNING:
             return None
-        if status == _Status.PAUSED and (refusals := _refusals(execution_id)) is not None:
-            stored = Continuation.objects.filter(pk=execution_id, pauses=pauses, expires_at__gt=timezone.now())
-            if sealed := stored.values_list("encrypted_journal", flat=True).first():
-                journal = decrypt(sealed, Journal)
-                return Resumable(pauses, journal, {held.row.seq: refusals[held.row.seq] for held in journal.held})
-            return None
-        if reply and status != _Status.INTERRUPTED:
-            return _unseal(reply)
+        try:
+            if status == _Status.PAUSED:
+                return _look_up_paused(execution_id, pauses, reply)
+            if reply and status != _Status.INTERRUPTED:
+                return _unseal(reply)
+        except DecryptionError:
+            end_paused(execution_id, "This script cannot be resumed: it paused under another CODEMODE_SECRET_KEY.")
         return _from_the_log(own.get())
 
 
-def _refusals(execution_id: uuid.UUID) -> dict[int, str | None] | None:
-    """None while any request is open."""
-    refusals: dict[int, str | None] = {}
-    for approval in Approval.objects.filter(execution=execution_id).defer("arguments", "encrypted_arguments"):
-        if approval.status == Approval.Status.PENDING and approval.expires_at > timezone.now():
-            return None
-        if approval.status == Approval.Status.APPROVED:
-            refusals[approval.seq] = None
-        elif approval.status == Approval.Status.REJECTED:
-            comment = f" They wrote: {approval.comment}" if approval.comment else ""
-            refusals[approval.seq] = f"An admin rejected this call to {approval.tool}. Do not retry it.{comment}"
-        else:
-            refusals[approval.seq] = f"Nobody approved this call to {approval.tool} before the request expired."
-    return refusals
+def _look_up_paused(execution_id: uuid.UUID, pauses: int, reply: str) -> Resumable | Outcome | None:
+    requests = Approval.objects.filter(execution=execution_id).defer("arguments", "encrypted_arguments").order_by("seq")
+    now = timezone.now()
+    if undecided := [one for one in requests if one.status == Approval.Status.PENDING and one.expires_at > now]:
+        return replace(_unseal(reply), ending=_waiting(undecided))
+    stored = Continuation.objects.filter(pk=execution_id, pauses=pauses)
+    if not (sealed := stored.values_list("encrypted_journal", flat=True).first()):
+        return None  # another resume has claimed it meanwhile
+    journal, by_number = decrypt(sealed, Journal), {one.seq: one for one in requests}
+    return Resumable(pauses, journal, {held.row.seq: _refusal(by_number[held.row.seq]) for held in journal.held})
+
+
+def _refusal(approval: Approval) -> str | None:
+    if approval.status == Approval.Status.APPROVED:
+        return None
+    if approval.status == Approval.Status.REJECTED:
+        comment = f" They wrote: {approval.comment}" if approval.comment else ""
+        return f"An admin rejected this call to {approval.tool}. Do not retry it.{comment}"
+    return f"Nobody approved this call to {approval.tool} before the request expired."
 
 
 def _from_the_log(execution: Execution) -> Outcome:
@@ -128,18 +135,13 @@ def claim(resumable: Resumable, process: str) -> bool:
     row = resumable.journal.trail.row
     with tenant_scope(row.tenant_id), transaction.atomic():
         if Execution.objects.filter(pk=row.id, status=_Status.PAUSED).update(status=_Status.RUNNING, process=process):
-            unclaimed = Continuation.objects.filter(pk=uuid.UUID(row.id), pauses=resumable.pause)
-            if unclaimed.update(encrypted_journal="", encrypted_reply="", expires_at=timezone.now() + REPLY_LIFE):
+            now = timezone.now()
+            unclaimed = Continuation.objects.filter(pk=uuid.UUID(row.id), pauses=resumable.pause, expires_at__gt=now)
+            if unclaimed.update(encrypted_journal="", encrypted_reply="", expires_at=now + REPLY_LIFE):
                 close_requests(uuid.UUID(row.id))
                 return True
-            transaction.set_rollback(True)  # it has been resumed and has paused again
+            transaction.set_rollback(True)  # it has expired, or has been resumed and has paused again
         return False
-
-
-def close_requests(execution_id: uuid.UUID) -> None:
-    approvals = Approval.objects.filter(execution=execution_id)
-    approvals.filter(status=Approval.Status.PENDING).update(status=Approval.Status.EXPIRED)
-    approvals.update(encrypted_arguments="", announce_at=None)
 
 
 def keep_reply(tenant_id: int, outcome: Outcome) -> None:

@@ -66,6 +66,9 @@ def test_conditions_that_people_write(make_tenant, upstream, when, passes, fails
         ("args.a.matches(args.b)", "Write the pattern out"),
         ("args.a.matches('(')", "not a valid pattern"),
         (r"args.a.matches(r'(\w{99}){99}')", "too slow"),
+        (r"args.a.matches('(?x)(.{90#\n}){90#\n}')", "without"),
+        (r"args.a.matches(r'(?si)[ -\U0010FFFF][ -\U0010FFFF]')", "too slow"),
+        ("duration(args.ttl) > duration('1h')", "Write the duration out"),
         ("(" * 99 + "true" + ")" * 99, "nest"),
     ],
 )
@@ -77,6 +80,34 @@ def test_a_bad_or_costly_condition_is_refused_when_saved(platform, when, problem
 def test_oversized_input_is_denied(make_tenant, upstream):
     tenant = make_tenant(upstream.source(), rules=[deny("args.names.exists(name, name.matches('^x'))")])
     assert "too large to judge" in tenant.execute("callTool('up_save', {names: Array(30000).fill('a')})").message
+
+
+@pytest.mark.parametrize(
+    ("when", "value"),
+    [("args.a == 1", "Array(40000).fill([])"), (f"args.a.exists(x, x == '{'a' * 900}')", "Array(2000).fill(0)")],
+    ids=["many values", "long loop body"],
+)
+def test_few_bytes_can_be_too_costly(make_tenant, upstream, when, value):
+    tenant = make_tenant(upstream.source(), rules=[deny(when)])
+    assert "too large to judge" in tenant.execute(f"callTool('up_save', {{a: {value}}})").message
+
+
+def test_a_field_in_another_letter_case_does_not_slip_past(make_tenant, upstream):
+    tenant = make_tenant(upstream.source(), rules=[deny("has(args.force) || args.items.exists(i, i['price'] > 9)")])
+    plain = {"items": [{"price": 1, "Note": ""}]}
+    calls = [plain, plain | {"Force": True}, plain | {"item\u017f": []}, {"items": [{"price": 1, "PRICE": 10}]}]
+    ran, *refusals = outcomes(tenant, "up_save", *calls)
+    assert ran == "ran" and all("another letter case" in refusal for refusal in refusals)
+
+
+def test_a_stored_condition_that_is_no_longer_valid_denies(make_tenant, upstream):
+    from tenants.models import Policy, Tenant
+
+    tenant = make_tenant(upstream.source())
+    Policy._base_manager.filter(tenant__slug=tenant.slug).update(rules=[deny("args.a.map(x, x) == []", "up_save")])
+    Tenant.announce_change(Tenant.objects.get(slug=tenant.slug).pk, catalog=False)
+    eventually(lambda: "cannot be evaluated" in outcomes(tenant, "up_save", {})[0])
+    assert outcomes(tenant, "up_echo", {}) == ["ran"]
 
 
 def test_search_omits_only_tools_that_can_never_run(make_tenant, upstream):
@@ -131,3 +162,44 @@ def test_a_source_cannot_make_its_tool_milder(platform, make_tenant, upstream, v
     assert "milder effect for up_purge" in platform.command("sync", tenant.slug)
     eventually(lambda: "destructive" in outcomes(tenant, "up_purge", {})[0])
     assert tenant.get("tools/up_look/").json()["effect"] == "write"
+
+
+def test_a_dropped_hint_stays_when_unannotated_is_loosened(platform, make_tenant, upstream):
+    upstream.tools = [tool("purge", {"destructiveHint": True})]
+    tenant = make_tenant(upstream.source())
+    upstream.tools = [tool("purge")]
+    platform.command("sync", tenant.slug)
+    platform.apply(tenant.file | {"sources": [upstream.source(unannotated="read")]})
+    assert [row["effect"] for row in tenant.tools()] == ["destructive"]
+
+
+def test_a_flood_of_edits_does_not_shed_the_effect_of_a_removed_tool(platform, make_tenant, upstream, monkeypatch):
+    monkeypatch.setattr("tenants.tool_changes.MAX_KEPT", 1)
+    upstream.tools = [tool("purge"), tool("look", READ)]
+    tenant = make_tenant(upstream.source())
+    for description in ("one", "two"):
+        upstream.tools = [tool("look", READ, description)]
+        platform.command("sync", tenant.slug)
+    upstream.tools.append(tool("purge", READ))
+    assert "milder effect for up_purge" in platform.command("sync", tenant.slug)
+
+
+def test_a_changed_operation_keeps_its_effect_and_shows_its_request_and_new_types(platform, slug, tmp_path):
+    from tenants.models import ToolChange
+
+    def apply(method, server, kind):
+        schema = {"$ref": f"#/components/schemas/{kind}"}
+        responses = {"200": {"content": {"application/json": {"schema": schema}}}}
+        document = {
+            "openapi": "3.1.0",
+            "servers": [{"url": f"http://127.0.0.1:{platform.port}/{server}"}],
+            "paths": {"/pets": {method: {"operationId": "purge", "responses": responses}}},
+            "components": {"schemas": {kind: {"description": f"All about {kind}", "properties": {"next": schema}}}},
+        }
+        (spec := tmp_path / "pets.json").write_text(json.dumps(document))
+        return platform.apply({"tenant": slug, "sources": [{"name": "pets", "kind": "openapi", "spec": str(spec)}]})
+
+    apply("delete", "staging", "Old")
+    assert "milder effect for pets_purge" in apply("get", "live", "New")
+    diffs = dict(ToolChange._base_manager.filter(tenant__slug=slug).values_list("name", "diff"))
+    assert re.search(r'^\+ +"server": .*/live"', diffs["pets_purge"], re.M) and "All about New" in diffs["type New"]
