@@ -53,6 +53,11 @@ RESUME_POLL_S = 0.05
 Listener = Callable[[str], None] | None
 
 _CANCELLED = Failure("cancelled", "The client disconnected or cancelled, or the server stopped.")
+_NOT_PAUSED = Failure(
+    "busy",
+    "A call needs an approval and was not sent. The request could not be stored: "
+    f"either {store.MAX_PAUSED:,} of this tenant's scripts wait already, or the database failed.",
+)
 _TOO_LONG = Failure(
     "too_large", f"A script may have {MAX_SCRIPT_CHARS:,} characters. Fetch data with tools; do not paste it in."
 )
@@ -223,8 +228,7 @@ class Executor:
         with suppress(DatabaseError):
             if await self._commit() and (outcome := await in_thread(store.pause)(journal)):
                 return outcome
-        failure = Failure("busy", "A call needs an approval, and the request could not be stored. It was not sent.")
-        return await self._finish(attempt, failure, keeps_reply)
+        return await self._finish(attempt, _NOT_PAUSED, keeps_reply)
 
     async def _finish(self, attempt: Attempt, ending: Returned | Failure, keeps_reply: bool) -> Outcome:
         outcome = attempt.outcome(ending)

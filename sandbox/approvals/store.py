@@ -23,6 +23,7 @@ from tenants.models import ApprovalSettings
 from tenants.scoping import tenant_scope
 from tenants.validation import some_of
 
+MAX_PAUSED = 1000  # in a tenant
 REPLY_LIFE = timedelta(days=1)
 _Status = Execution.Status
 
@@ -34,10 +35,12 @@ class Resumable(NamedTuple):
 
 
 def pause(journal: Journal) -> Outcome | None:
-    """The audit rows must be committed already. Returns None if the execution was given up for dead meanwhile."""
+    """The audit rows must be committed already. Returns None if it was given up for dead, or too many wait."""
     row = journal.trail.row
     sealed = encrypt(journal)
     with tenant_scope(row.tenant_id), transaction.atomic():
+        if Execution.objects.filter(status=_Status.PAUSED).count() >= MAX_PAUSED:
+            return None
         if not Execution.objects.filter(pk=row.id, status=_Status.RUNNING).update(status=_Status.PAUSED):
             return None
         settings = ApprovalSettings.of(row.tenant_id)

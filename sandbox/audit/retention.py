@@ -45,7 +45,7 @@ async def _prune_tenant(tenant_id: int, days: int) -> None:
 def _prune_batch(tenant_id: int, days: int) -> bool:
     cutoff = timezone.now() - timedelta(days=days)
     with tenant_scope(tenant_id), transaction.atomic():
-        old = Execution.objects.filter(pk__lt=first_id_at(cutoff))
+        old = Execution.objects.filter(pk__lt=first_id_at(cutoff), continuation=None)  # a resume may yet ask
         finished = old.exclude(status__in=(Execution.Status.RUNNING, Execution.Status.PAUSED))
         executions = list(finished.order_by("pk").values_list("pk", flat=True)[:BATCH])
         # One execution can have thousands of calls.

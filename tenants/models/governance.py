@@ -1,11 +1,13 @@
 import uuid
 from typing import Any, Self
 
+import msgspec
 from django.db import models
 
 from tenants.encryption import decrypt
 from tenants.models.sources import Source
 from tenants.models.tenant import Tenant, TenantOwned
+from tenants.rules import Rule
 from tenants.validation import between, validate_rules
 
 
@@ -43,6 +45,11 @@ class Guardrails(models.Model):
     @classmethod
     def current(cls) -> Self:
         return cls.objects.first() or cls()
+
+    @property
+    def rest_on_effects(self) -> bool:
+        conditions = (rule.condition for rule in msgspec.convert(self.rules, list[Rule]))
+        return not self.allow_destructive or any("effect" in one.variables for one in conditions if one)
 
     def bound(self, settings: dict[str, Any]) -> dict[str, Any]:
         """A policy's settings as they apply."""

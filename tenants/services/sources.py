@@ -9,8 +9,9 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from tenants.callers import Caller, Power
+from tenants.effects import Effect
 from tenants.encryption import DecryptionError
-from tenants.models import Change, Source, Tenant, Tool
+from tenants.models import Change, Guardrails, Source, Tenant, Tool
 from tenants.redaction import is_secret_name
 from tenants.resync import sync_source
 from tenants.services import changes
@@ -55,12 +56,20 @@ def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> S
         caller.require(Power.OPERATE, "configure a source that runs on the host")
     if variables_in({name: _added_to(kept.get(name), value) for name, value in given.items()} | credentials):
         caller.require(Power.OPERATE, "use ${VARIABLES}")
+    effects = (source.effects, source.unannotated)
     fill(source, only(values, Source.SETTINGS), Source.SETTINGS)
+    if effects != (source.effects, source.unannotated):
+        _require_say_over_effects(caller)
     config = {name: value for name, value in (kept | given).items() if value is not None}
     variables = environment_for(caller, config | credentials)
     config = {name: _without_secrets(name, value, variables) for name, value in config.items()}
     source.configure(config, credentials | {"variables": variables})
     return source
+
+
+def _require_say_over_effects(caller: Caller) -> None:
+    if Guardrails.current().rest_on_effects:
+        caller.require(Power.OPERATE, "set effects while the guardrails rest on them")
 
 
 def _added_to(stored: Any, value: Any) -> Any:
@@ -196,13 +205,17 @@ def delete_source(caller: Caller, source: Source) -> Change:
 def change_tool(caller: Caller, tool: Tool, values: Mapping[str, Any]) -> None:
     """Set `enabled`, or `effect_override` ("" for none). Syncs and `apply` leave both alone."""
     caller.require(Power.ADMINISTER, "change tools")
+    before = tool.effect_override
     fill(tool, values, Tool.LOGGED)
+    if tool.effect_override not in (before, Effect.DESTRUCTIVE):
+        _require_say_over_effects(caller)
     changes.save(caller, tool)
 
 
 def accept_effect(caller: Caller, tool: Tool, claimed: str) -> None:
     """Let a tool have the milder effect that its source now claims. `claimed` is the claim that the admin saw."""
     caller.require(Power.ADMINISTER, "change tools")
+    _require_say_over_effects(caller)
     with transaction.atomic():
         before = tool.declared_effect
         if not Tool.objects.filter(pk=tool.pk, claimed_effect=claimed).update(

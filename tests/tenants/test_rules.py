@@ -6,7 +6,7 @@ import re
 import pytest
 from django.core.management import CommandError
 
-from tests.support.platform import eventually
+from tests.support.platform import eventually, http
 from tests.support.upstream import READ, WRITE, tool
 
 
@@ -137,6 +137,10 @@ def test_no_tenant_loosens_the_guardrails(own_platform, upstream, tmp_path):
         assert codes == ["approval_required", "denied", "denied"]
         assert tenant.execute("for (;;) await callTool('up_headers')").code == "call_limit"
         assert "guardrails make max_tool_calls 2" in platform.apply(tenant.file)
+        admin, api = tenant.with_new_key("--role", "admin"), f"{platform.url}/api/v1/tenants/acme"
+        milder = {"tools/up_wipe": {"effect_override": "read"}, "sources/up": {"effects": {"wipe": "read"}}}
+        for path, change in milder.items():
+            assert http.patch(f"{api}/{path}/", json=change, headers=admin.headers).status_code == 403
 
 
 def test_a_dry_run_rehearses_the_policy(platform, make_tenant, upstream):
