@@ -58,6 +58,7 @@ class CallSerializer(RecordSerializer[Call]):
         model = Call
         fields = [
             *_SHARED_FIELDS,
-            *["execution", "seq", "tool", "effect", "rule", "arguments", "arguments_size", "arguments_sha256"],
+            *["execution", "seq", "tool", "effect", "verdict", "rule"],
+            *["arguments", "arguments_size", "arguments_sha256"],
             *_RESULT_FIELDS,
         ]

@@ -20,7 +20,12 @@ from tenants.services.policies import delete_policy, save_policy
                 "oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
                 "description": "A pattern such as crm_*, or several.",
             },
-            "action": {"type": "string", "enum": ["allow", "deny"]},
+            "action": {"type": "string", "enum": ["allow", "approve", "deny"]},
+            "when": {
+                "type": "string",
+                "nullable": True,
+                "description": "A condition in CEL over args, tool, effect and caller, such as args.amount > 100.",
+            },
         },
     }
 )

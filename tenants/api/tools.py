@@ -1,5 +1,7 @@
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
@@ -8,22 +10,29 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from tenants.api.base import TenantViewSet
+from tenants.api.parsing import typed
 from tenants.callers import Power
 from tenants.catalog.catalog import read_tools
 from tenants.catalog.signatures import signature
 from tenants.effects import Effect
 from tenants.models import Source, Tool
 from tenants.services.policies import find_policy
-from tenants.services.sources import change_tool
+from tenants.services.sources import accept_effect, change_tool
+
+Claim = Annotated[str, msgspec.Meta(pattern=r"\A[a-z_]*\Z")]
 
 
 class ToolSerializer(serializers.ModelSerializer[Tool]):
     effect = serializers.ChoiceField(Effect.choices, read_only=True, help_text="As policies judge it.")
+    accept_effect = serializers.CharField(
+        write_only=True, required=False, allow_blank=True, help_text="Repeat its `claimed_effect` to accept that."
+    )
 
     class Meta:
         model = Tool
         fields = ["name", "source", "description", "effect", "effect_override", "enabled"]
-        read_only_fields = ["name", "description"]
+        fields += ["claimed_effect", "accept_effect"]
+        read_only_fields = ["name", "description", "claimed_effect"]
 
     def get_fields(self) -> dict[str, Any]:
         return {**super().get_fields(), "source": serializers.CharField(read_only=True)}  # a field's own attribute too
@@ -57,6 +66,7 @@ class ToolFilter(filters.FilterSet):
     name = filters.CharFilter()
     source = filters.CharFilter("source__name")
     search = filters.CharFilter(method="containing", max_length=200, help_text="Text in its name or description.")
+    has_claim = filters.BooleanFilter("claimed_effect", "isnull", exclude=True, help_text="Of a milder effect.")
 
     def containing(self, tools: QuerySet[Tool], name: str, text: str) -> QuerySet[Tool]:
         return tools.filter(Q(name__icontains=text) | Q(description__icontains=text))
@@ -87,8 +97,13 @@ class ToolViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSe
         return ToolDetailSerializer if self.detail else ToolSerializer
 
     def partial_update(self, request: Request, **address: Any) -> Response:
-        """Disable a tool, or correct its effect. Syncs and `apply` leave both alone."""
-        change_tool(self.caller, tool := self.get_object(), self.body())
+        """Disable a tool or correct its effect, which syncs and `apply` leave alone, or accept its claimed effect."""
+        tool, values = self.get_object(), typed(self.body([*Tool.LOGGED, "accept_effect"]), accept_effect=Claim)
+        with transaction.atomic():
+            if "accept_effect" in values:
+                accept_effect(self.caller, tool, values.pop("accept_effect"))
+                tool.refresh_from_db(fields=["declared_effect", "claimed_effect"])
+            change_tool(self.caller, tool, values)
         return self.show(tool)
 
 

@@ -40,13 +40,21 @@ def confined(settings, upstream):
     return kept | ({"kind": "mcp"} if kept.get("kind") in ("python", "stdio") else {})
 
 
+def with_mock_webhook(settings, upstream):
+    if not isinstance(settings, dict) or "webhook" not in settings:
+        return settings
+    webhook = settings["webhook"] if isinstance(settings["webhook"], dict) else {}
+    return settings | {"webhook": webhook | {"url": upstream.url}}
+
+
 def test_generated_requests_meet_no_server_error(platform, slug, operator, api_of, upstream):
-    tenant = platform.tenant(slug, [upstream.source()])
+    tenant = platform.tenant(slug, [upstream.source()], rules=[{"tools": "up_save", "action": "approve"}])
     admin = api_of(tenant, "admin")  # which cannot make a source that runs on the host either
-    tenant.execute("await callTool('up_add', {a: 1, b: 2}); await callTool('nothing')")
+    tenant.execute("await callTool('up_add', {a: 1, b: 2}); callTool('nothing').catch(() => callTool('up_save'))")
     [execution] = admin.rows("executions/")
     existing = {
         "executions": execution["id"],
+        "approvals": admin.rows("approvals/")[0]["id"],
         "sources": "up",
         "tools": "up_add",
         "policies": admin.ok("POST", "policies/", 201, name="spare")["name"],
@@ -67,6 +75,8 @@ def test_generated_requests_meet_no_server_error(platform, slug, operator, api_o
             case.body = {"settings": json.dumps({"base_url": upstream.url}), "document": DOCUMENT.encode()}
         elif collection == "sources" and case.media_type:
             case.body = confined(case.body, upstream)
+        elif collection == "approval-settings" and case.media_type:
+            case.body = with_mock_webhook(case.body, upstream)
         caller = operator if collection in ("", "members") else admin
         headers = {"Authorization": caller.headers["Authorization"]}
         response = case.call(base_url=platform.url, session=session, headers=headers, allow_redirects=False)
@@ -76,6 +86,7 @@ def test_generated_requests_meet_no_server_error(platform, slug, operator, api_o
         case.validate_response(response, checks=[schemathesis.checks.not_a_server_error, response_schema_conformance])
 
     operations = [found.ok() for found in schema.get_all_operations()]
+    operations = [one for one in operations if "guardrails" not in one.path]  # they would bind other tests' tenants
     # Deletions come last, and the tenant's very last, so that the other requests have rows to act on.
     for operation in sorted(operations, key=lambda one: (one.method == "delete", -len(one.path))):
         cases = hypothesis.strategies.one_of(
