@@ -5,12 +5,17 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.generic import FormView
 
 from codemode_platform.console.pages import Page
 from tenants.services.fields import by_field
+
+
+def model_field(model: type[Model], name: str, **options: Any) -> Any:
+    return model._meta.get_field(name).formfield(**options)  # type: ignore[union-attr]
 
 
 def show_errors(form: forms.BaseForm, error: ValidationError) -> None:

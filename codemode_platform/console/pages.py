@@ -15,6 +15,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.generic.base import ContextMixin, TemplateView, View
 
 from codemode_platform.console.site import site
+from sandbox.executor import EXECUTOR, Executor
 from tenants.callers import Caller, Power
 from tenants.identity import caller_for_user
 from tenants.scoping import tenant_scope
@@ -58,6 +59,11 @@ class Page(SignedInPage):
         caller.require(self.power, "open this page")
         with tenant_scope(caller.tenant_id):
             return super().respond(request, *args, **kwargs)
+
+    @property
+    def executor(self) -> Executor:
+        executor: Executor = self.request.scope[EXECUTOR]  # type: ignore[attr-defined]
+        return executor
 
     def url(self, route: str, *args: Any) -> str:
         """The address of another page of this tenant."""

@@ -1,10 +1,12 @@
 from django import template
 
 from codemode_platform.console.activity import highlighting
+from codemode_platform.console.revealing import revealed
 
 register = template.Library()
 register.filter(highlighting.script_html)
 register.filter(highlighting.payload_html)
+register.filter(revealed)
 
 
 @register.filter

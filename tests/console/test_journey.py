@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from tests.support.approvals import paused
 from tests.support.console import chromium_page, sign_in
 from tests.support.platform import Tenant, eventually
 
@@ -18,7 +19,7 @@ def press(page, name):
     page.get_by_role("button", name=name).first.click()
 
 
-def test_from_the_first_login_to_a_waterfall(own_platform, upstream):
+def test_from_the_first_login_to_an_approval(own_platform, upstream):
     with own_platform.serving() as platform, chromium_page(platform, viewport={"width": 1400, "height": 1000}) as page:
         page.goto(platform.url)
         sign_in(page, "admin", platform.password)
@@ -63,4 +64,25 @@ def test_from_the_first_login_to_a_waterfall(own_platform, upstream):
         page.click("#run")
         expect(page.locator("#call-1")).to_have_attribute("data-status", "ok")
         expect(page.locator("#call-2")).to_have_attribute("data-status", "denied")
-    assert [name for name, _ in upstream.calls] == ["add", "add"]
+
+        follow(page, "Policies")
+        follow(page, "default")
+        page.get_by_label("Action").select_option("approve")
+        page.get_by_label("Condition").fill("args.sum > 40")
+        expect(page.locator("#preview")).to_contain_text("Depends on arguments")
+        press(page, "Rehearse")
+        expect(page.locator("#rehearsal")).to_contain_text("2 would be decided differently")
+        expect(page.locator("#rehearsal li").first).to_contain_text("deny → approve")
+        press(page, "Save")
+        eventually(lambda: "shop_save" in client.call("search", query="save").text)
+
+        execution = paused(client.execute(SCRIPT))
+        page.reload()
+        follow(page, "Approvals 1")
+        page.locator("tr", has_text="shop_save").get_by_role("link").click()
+        expect(page.locator("#arguments")).to_contain_text('"sum": 42')
+        page.get_by_label("Comment").fill("Checked the sum")
+        press(page, "Approve")
+        expect(page.locator("#decision")).to_contain_text("Approved by admin")
+        assert not client.call("execute", resume=execution).result["isError"]
+    assert [name for name, _ in upstream.calls] == ["add", "add", "add", "save"]

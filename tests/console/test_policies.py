@@ -52,6 +52,28 @@ def test_the_preview_says_what_is_hidden_and_why_and_saves_nothing(tenant, submi
     assert tenant.execute(SUM).value["sum"] == 1
 
 
+def test_the_preview_tells_held_and_conditional_tools_apart(submit):
+    form = rules(("approve", "up_wipe", ""), ("deny", "up_add", "args.a > 1"), ("approve", "up_add", "args.c > 1"))
+    preview = submit("preview/", **form).json()
+    text = " ".join(re.sub(r"<.*?>", " ", preview["html"]).split())
+    assert "11 of 12" in text and "Needs approval Rule 1 says approve 1 up_wipe" in text
+    assert "Depends on arguments or caller Rule 2 says deny when args.a &gt; 1. Rule 3 says approve" in text
+    notes = [row["note"] for row in preview["rules"]]
+    assert notes[:2] == ["Decides 1 tool.", "Decides some calls of 1 tool."] and "declares args.c" in notes[2]
+    assert "not valid CEL" in submit("preview/", **rules(("deny", "*", "args.a >"))).json()["rules"][0]["problem"]
+
+
+def test_a_rehearsal_shows_what_would_differ_and_what_is_undecidable(tenant, submit):
+    tenant.execute(
+        "for (const args of [{n: 1}, {n: 9, note: '<i>'}, {n: 9, token: 'abcdefgh'}]) callTool('up_save', args)"
+    )
+    html = submit("rehearse/?policy=default", **rules(("deny", "up_save", "args.n > 5"))).json()["html"]
+    assert "Of 3 recent calls" in html and "1 would be decided differently</b> and 1 is undecidable" in html
+    assert "&lt;i&gt;" in html and "abcdefgh" not in html
+    assert "Mend the marked rule" in submit("rehearse/", **rules(("deny", "*", "args.n >"))).json()["html"]
+    assert tenant.execute("callTool('up_save', {n: 9})").value == {"n": 9}
+
+
 def test_adding_and_deleting(submit):
     assert submit("add/", name="add").status_code == 302
     assert "already a policy" in submit("add/", name="add").text

@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from tests.support.approvals import paused, pending
 from tests.support.console import Session, member_session, operator_session
 from tests.support.platform import http
 
@@ -12,22 +13,31 @@ ACTORS = ["anonymous", "outsider", "agent", "auditor", "admin", "operator"]
 ROUTES = {
     "anonymous": "root admin:login admin:logout join api-schema api-docs",
     "outsider": "admin:index admin:password_change tenants",
-    "agent": """overview executions calls playground playground-tools tools tool
+    "agent": """overview executions calls playground playground-tools tools tool approvals api-approval-list
         api-execution-list api-execution-export api-call-list api-call-export api-tool-list api-tool-detail""",
-    "auditor": """execution call changes
+    "auditor": """execution call changes approval api-approval-detail
         api-execution-detail api-execution-call-list api-change-list api-statistics""",
     "admin": """execution-cancel sources source-add source source-edit source-sync source-enable source-disable
         source-delete policies policy-add policy-preview policy-suggestions policy policy-delete keys key-add key
         key-rotate key-revoke members invite invitation-withdraw member member-remove
+        approval-settings policy-rehearse tool-changes tool-changes-accept
+        api-approval-approve api-approval-reject api-approval-settings api-policy-rehearse api-tool-change-list
         api-execution-cancel api-source-list api-source-detail api-source-disable api-source-enable api-source-sync
         api-source-test api-policy-list api-policy-detail api-key-list api-key-detail api-key-rotate api-member-list
         api-member-detail api-invitation-list api-invitation-detail""",
     "operator": """tenant-add tenant tenant-suspend tenant-delete member-add users user-add user operator-keys
-        operator-key-add operator-key-revoke all-changes api-tenant-list api-tenant-detail""",
-    "nobody": "api-not-found",
+        operator-key-add operator-key-revoke all-changes api-tenant-list api-tenant-detail guardrails api-guardrails""",
+    "nobody": "api-not-found execution-resume",  # only its own caller resumes an execution
 }
 LEAST = {route: actor for actor, routes in ROUTES.items() for route in routes.split()}
-LEAST_TO_CHANGE = {"tool": "admin", "api-tool-detail": "admin", "api-member-list": "operator"}
+LEAST_TO_CHANGE = {"tool": "admin", "approval": "admin", "api-tool-detail": "admin", "api-member-list": "operator"}
+NAME_NO_ROW = (
+    "tool",
+    "api-tool-detail",
+    "api-policy-rehearse",
+)  # both tenants have the tool; any name can be rehearsed
+# The operator's request would change what other tests' tenants may do. Tests with a server of their own make it.
+BIND_EVERY_TENANT = ("guardrails", "api-guardrails")
 
 
 def routes(patterns=None, namespace="", parameters=()):
@@ -64,6 +74,10 @@ class World:
         created = http.post(address, json=values, headers={"Authorization": f"Bearer {self.keys['operator']}"})
         return created.raise_for_status().json()
 
+    def request_approval(self):
+        paused(self.tenant.execute("await callTool('data_filter_records', {values: [1], min: 0})"))
+        return pending(self.tenant)[-1]["id"]
+
     def subject(self, route):
         """What the route's address names, made anew, since the request may end it."""
         from django.contrib.auth.models import User
@@ -72,6 +86,7 @@ class World:
 
         name = f"{self.tenant.slug}-{next(self.numbers)}"
         makers = {
+            "approval": self.request_approval,
             "call": lambda: self.call["id"],
             "execution": lambda: self.call["execution"],
             "source": lambda: self.create("sources/", **self.upstream.source(name=name))["name"],
@@ -109,7 +124,8 @@ class World:
 
 
 def test_every_route_lets_in_just_whom_it_should(platform, make_tenant, upstream):
-    world = World(platform, make_tenant(), make_tenant(), upstream)
+    tenant = make_tenant(rules=[{"tools": "data_filter_records", "action": "approve"}])
+    world = World(platform, tenant, make_tenant(), upstream)
     assert {route for route, _, _ in routes()} == LEAST.keys()
     wrong = []
     for route, parameters, methods in routes():
@@ -119,10 +135,10 @@ def test_every_route_lets_in_just_whom_it_should(platform, make_tenant, upstream
             path = world.address(route, parameters)
             wrong += [(a, method, route) for a in ACTORS if a not in allowed and world.is_let_in(a, method, path)]
             smuggled = path.replace(f"/{world.tenant.slug}/", f"/{world.other.slug}/")  # an outsider's own address
-            names_a_row = len(parameters) > 1 and "tool" not in route  # both tenants have that tool
+            names_a_row = len(parameters) > 1 and route not in NAME_NO_ROW
             if (names_a_row or method == "get") and world.is_let_in("outsider", method, smuggled) and names_a_row:
                 wrong.append(("smuggler", method, route))
-            for actor in allowed:
+            for actor in allowed if method == "get" or route not in BIND_EVERY_TENANT else []:
                 if not world.is_let_in(actor, method, path if method == "get" else world.address(route, parameters)):
                     wrong.append((actor, method, route))
     assert wrong == []

@@ -30,9 +30,12 @@ def script_html(script: str, failing_line: int | None) -> SafeString:
 
 def payload_html(payload: str) -> SafeString:
     """JSON text is indented without being parsed, which keeps its numbers exact. A string is shown as its text."""
-    if payload.startswith('"') and payload != '""':
-        return mark_safe(_html(msgspec.json.decode(payload), None))
-    indented = msgspec.json.format(payload)
+    try:
+        if payload.startswith('"') and payload != '""':
+            return mark_safe(_html(msgspec.json.decode(payload), None))
+        indented = msgspec.json.format(payload)
+    except msgspec.DecodeError:  # a script can return half of a character, which msgspec does not read
+        indented = payload
     return mark_safe(_html(indented if len(indented) <= MAX_INDENTED_CHARS else payload, JsonLexer()))
 
 

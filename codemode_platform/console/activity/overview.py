@@ -5,8 +5,9 @@ from typing import Any
 from django.views.generic import TemplateView
 
 from codemode_platform.console.activity.history import execution_rows
+from codemode_platform.console.approvals.rows import pending_requests
+from codemode_platform.console.catalog.tool_changes import claims
 from codemode_platform.console.pages import Page
-from sandbox.executor import EXECUTOR
 from sandbox.history import readable
 from sandbox.models import Execution
 from sandbox.statistics import MAX_HOURLY_HOURS, statistics
@@ -17,6 +18,7 @@ from tenants.services.sources import problem_for
 SPANS = {"24": "24 hours", "72": "3 days", "168": "7 days", "720": "30 days"}  # by their hours
 DEFAULT_SPAN = "24"
 LATEST_EXECUTIONS = 8
+LATEST_REQUESTS = 5
 
 
 class Overview(Page, TemplateView):
@@ -26,7 +28,15 @@ class Overview(Page, TemplateView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         tenant = Tenant.objects.get(pk=self.caller.tenant_id)
         latest = list(execution_rows(readable(self.caller, Execution).order_by("-pk"))[:LATEST_EXECUTIONS])
-        context = super().get_context_data(space=tenant, rows=latest, **kwargs)
+        pending = pending_requests(self.caller)
+        context = super().get_context_data(
+            space=tenant,
+            rows=latest,
+            pending=pending[:LATEST_REQUESTS],
+            pending_count=pending.count(),
+            claim_count=claims().count() if self.caller.can(Power.ADMINISTER) else 0,
+            **kwargs,
+        )
         if not self.caller.can(Power.AUDIT):
             self.template_name = "console/activity/overview_agent.html"
             return context
@@ -40,7 +50,7 @@ class Overview(Page, TemplateView):
         span = asked if (asked := self.request.GET.get("hours", "")) in SPANS else DEFAULT_SPAN
         figures = statistics(self.caller, int(span))
         total = figures["total"]
-        busy, idle = self.request.scope[EXECUTOR].pools.use(self.caller.tenant_id)  # type: ignore[attr-defined]
+        busy, idle = self.executor.pools.use(self.caller.tenant_id)
         return {
             "span": span,
             "spans": SPANS,

@@ -15,7 +15,6 @@ from django.shortcuts import get_object_or_404
 from django.views.generic import TemplateView
 
 from codemode_platform.console.pages import Page
-from sandbox.executor import EXECUTOR, Executor
 from sandbox.history import readable
 from sandbox.models import Execution
 from tenants.callers import Caller, Power
@@ -35,11 +34,6 @@ return await callTool("search", { query: sources.split(":")[0] });
 
 class PlaygroundPage(Page):
     power = Power.USE
-
-    @property
-    def executor(self) -> Executor:
-        executor: Executor = self.request.scope[EXECUTOR]  # type: ignore[attr-defined]
-        return executor
 
     def caller_under(self, policy: str | None) -> Caller:
         if not policy or policy == self.caller.policy:

@@ -6,7 +6,6 @@ from asgiref.sync import async_to_sync
 from django.http import Http404
 
 from codemode_platform.console.pages import Page
-from sandbox.executor import EXECUTOR, Executor
 from tenants.catalog.catalog import Catalog
 from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import MAX_QUERY_CHARS
@@ -14,8 +13,7 @@ from tenants.snapshot import Snapshot
 
 
 def snapshot_of(page: Page) -> Snapshot:
-    executor: Executor = page.request.scope[EXECUTOR]  # type: ignore[attr-defined]
-    tenant = async_to_sync(executor.registry.tenant)(page.caller.tenant)
+    tenant = async_to_sync(page.executor.registry.tenant)(page.caller.tenant)
     if tenant is None:
         raise Http404
     return tenant.snapshot

@@ -11,6 +11,7 @@ from django.views.generic import TemplateView
 
 from codemode_platform.console.catalog.forms import FORMS, SourceForm, stored_credentials
 from codemode_platform.console.catalog.streaming import Report, streamed
+from codemode_platform.console.catalog.tool_changes import claims
 from codemode_platform.console.forms import Action
 from codemode_platform.console.pages import Page
 from tenants.callers import Caller, Power
@@ -96,6 +97,7 @@ class SourceStatus(SourcePage, TemplateView):
             tool_count=len(effects),
             assumed=effects.count((Effect.DESTRUCTIVE, True)),
             credentials=[name for names in credentials.values() for name in names],
+            claim_count=claims().filter(source=self.source).count(),
             advice=list(advise_on_effects(self.source)),
         )
 

@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.views.generic import TemplateView
 
 from codemode_platform.console.catalog.live import search, snapshot_of
+from codemode_platform.console.catalog.tool_changes import may_ease_effects
 from codemode_platform.console.forms import Action
 from codemode_platform.console.pages import Page
 from codemode_platform.console.policies.verdicts import judge, runnable
@@ -129,6 +130,7 @@ class ToolDetail(ToolPage, Action, TemplateView):
             signature=signature(tool, row.observed_schema),
             own_effect=row.source.effect_of(row.own_name, row.declared_effect, "")[0],
             effects=Effect.values,
+            may_ease=may_ease_effects(self.caller),
             verdicts=[(policy.name, judge(policy.spec(), tool)) for policy in policies],
         )
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from codemode_platform.console.catalog import sources, tools
+from codemode_platform.console.catalog import sources, tool_changes, tools
 
 urlpatterns = [
     path("sources/", sources.SourceList.as_view(), name="sources"),
@@ -12,6 +12,8 @@ urlpatterns = [
     path("sources/<slug:name>/enable/", sources.SourceSwitch.as_view(enabled=True), name="source-enable"),
     path("sources/<slug:name>/disable/", sources.SourceSwitch.as_view(enabled=False), name="source-disable"),
     path("sources/<slug:name>/delete/", sources.SourceDelete.as_view(), name="source-delete"),
+    path("tool-changes/", tool_changes.ToolChanges.as_view(), name="tool-changes"),
+    path("tool-changes/accept/", tool_changes.AcceptEffect.as_view(), name="tool-changes-accept"),
     path("tools/", tools.ToolList.as_view(), name="tools"),
     path("tools/<path:name>/", tools.ToolDetail.as_view(), name="tool"),
 ]

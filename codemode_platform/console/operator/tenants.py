@@ -9,25 +9,21 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from codemode_platform.console.forms import Action, FormPage
+from codemode_platform.console.forms import Action, FormPage, model_field
 from codemode_platform.console.pages import Listing, Page, SignedInPage
 from tenants.identity import tenants_of
 from tenants.models import Tenant
 from tenants.services import tenants
 
 
-def _field(name: str) -> Any:
-    return Tenant._meta.get_field(name).formfield()  # type: ignore[union-attr]
-
-
 class NewTenantForm(forms.Form):
-    slug = _field("slug")
+    slug = model_field(Tenant, "slug")
 
 
 class LimitsForm(forms.Form):
-    worker_pool_size = _field("worker_pool_size")
-    max_concurrent_executions = _field("max_concurrent_executions")
-    retention_days = _field("retention_days")
+    worker_pool_size = model_field(Tenant, "worker_pool_size")
+    max_concurrent_executions = model_field(Tenant, "max_concurrent_executions")
+    retention_days = model_field(Tenant, "retention_days")
     egress_allow = forms.CharField(
         label="Allowed private addresses",
         required=False,

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from codemode_platform.console.access.changes import AllChanges
-from codemode_platform.console.operator import keys, tenants, users
+from codemode_platform.console.operator import guardrails, keys, tenants, users
 
 urlpatterns = [
     path("tenants/", tenants.Tenants.as_view(), name="tenants"),
@@ -9,6 +9,7 @@ urlpatterns = [
     path("t/<slug:tenant>/limits/", tenants.ChangeTenant.as_view(), name="tenant"),
     path("t/<slug:tenant>/limits/suspend/", tenants.Suspend.as_view(), name="tenant-suspend"),
     path("t/<slug:tenant>/limits/delete/", tenants.DeleteTenant.as_view(), name="tenant-delete"),
+    path("guardrails/", guardrails.GuardrailsPage.as_view(), name="guardrails"),
     path("users/", users.Users.as_view(), name="users"),
     path("users/add/", users.AddUser.as_view(), name="user-add"),
     path("users/<int:id>/", users.ChangeUser.as_view(), name="user"),

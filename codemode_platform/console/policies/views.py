@@ -15,13 +15,15 @@ from django.views.generic import TemplateView
 from codemode_platform.console.catalog.live import snapshot_of
 from codemode_platform.console.forms import Action, FormPage
 from codemode_platform.console.pages import Page
-from codemode_platform.console.policies.forms import ACTIONS, PolicyForm, RuleRow
+from codemode_platform.console.policies.forms import PolicyForm
 from codemode_platform.console.policies.verdicts import runnable, survey
+from sandbox.rehearsal import rehearse
 from tenants.callers import Power
 from tenants.catalog.catalog import Catalog
-from tenants.models import Key, Member, Policy
+from tenants.models import Guardrails, Key, Member, Policy
 from tenants.rules import Rule
 from tenants.services.policies import delete_policy, draft_policy, save_policy
+from tenants.tenantfile.advice import unknown_fields
 from tenants.validation import some_of
 
 MAX_SUGGESTIONS = 12
@@ -34,10 +36,10 @@ class PolicyList(Page, TemplateView):
     template_name = "console/policies/list.html"
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        snapshot = snapshot_of(self)
+        snapshot, guardrails = snapshot_of(self), Guardrails.current()
         keys, members = (Counter(model.objects.values_list("policy", flat=True)) for model in (Key, Member))
         rows = [
-            (policy, len(runnable(policy.spec(), snapshot)), keys[policy.pk], members[policy.pk])
+            (spec := policy.spec(guardrails), len(runnable(spec, snapshot)), keys[policy.pk], members[policy.pk])
             for policy in Policy.objects.order_by("name")
         ]
         return super().get_context_data(rows=rows, total=len(snapshot.catalog.tools))
@@ -59,13 +61,13 @@ class PolicyEdit(PolicyPage, FormPage):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         title = f"Policy {self.policy.name}" if self.policy else "Add a policy"
-        return super().get_context_data(title=title, policy=self.policy, actions=ACTIONS, new_rule=RuleRow(), **kwargs)
+        return super().get_context_data(title=title, policy=self.policy, **kwargs)
 
     def save(self, form: PolicyForm) -> HttpResponse:
         try:
             policy = save_policy(self.caller, self.policy, form.values())
         except ValidationError as error:
-            raise ValidationError(form.place_on_rules(error) or "Nothing was saved: a rule needs a change.") from None
+            raise form.refusal(error) from None
         messages.success(self.request, f"Saved {policy.name}. It applies within a second.")
         return redirect(self.url("policy", policy.name))
 
@@ -104,8 +106,28 @@ def _note(rule: Rule, decided: int, catalog: Catalog) -> str:
     if idle := [pattern for pattern in rule.patterns if not matching(catalog.tools, pattern)]:
         return f"No tool matches {some_of(idle)}."
     if not decided:
-        return "Decides nothing: an earlier rule comes first, or its tools are destructive."
-    return f"Decides {decided:,} tool{pluralize(decided)}."
+        return "Decides nothing: an earlier rule or the operator's comes first, or its tools are destructive."
+    if unknown := [f"args.{field}" for field in unknown_fields(catalog, rule)]:
+        return f"None of its tools declares {some_of(unknown)}. A call that lacks what a condition reads is denied."
+    return f"Decides {'' if rule.by_effect else 'some calls of '}{decided:,} tool{pluralize(decided)}."
+
+
+class PolicyRehearsal(Page):
+    """What the form, as it stands, would have made of recent calls. It saves nothing."""
+
+    power = Power.ADMINISTER
+
+    def post(self, request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        form, name = PolicyForm(Policy(), request.POST), request.GET.get("policy")  # a new one has no name here
+        context: dict[str, Any] = {"caller": self.caller, "name": name}
+        try:
+            policy = draft_policy(Policy(), {"name": name or "draft", **form.access()}).spec()
+        except ValidationError as error:
+            context["problems"] = form.place_on_rules(error) or ["Mend the marked rule first."]
+        else:
+            effects = {tool.name: tool.effect for tool in snapshot_of(self).catalog.tools.values()}
+            context["rehearsal"] = rehearse(self.caller, policy, effects, is_new=not name)
+        return JsonResponse({"html": render_to_string("console/policies/rehearsal.html", context)})
 
 
 class ToolSuggestions(Page):

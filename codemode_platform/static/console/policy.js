@@ -1,10 +1,18 @@
-// The policy form: its rows of rules, and the preview beside it.
+// The policy form: the preview beside it, and its rehearsal.
 import { attachPicker } from "./policy-picker.js";
+import "./policy-rules.js";
 
 const form = document.getElementById("policy");
 const rules = document.getElementById("rules");
 const preview = document.getElementById("preview");
+const rehearsal = document.getElementById("rehearsal");
+const rehearseButton = document.getElementById("rehearse");
 let pause, isAsking, isOutdated;
+
+async function ask(address) {
+  const response = await fetch(address, { method: "POST", body: new URLSearchParams(new FormData(form)) });
+  return response.json();
+}
 
 function show(answer) {
   const opened = [...preview.querySelectorAll("[open]")].map((group) => group.dataset.group);
@@ -21,8 +29,7 @@ async function refresh() {
   if (isAsking) return;
   [isAsking, isOutdated] = [true, false];
   try {
-    const response = await fetch(form.dataset.preview, { method: "POST", body: new URLSearchParams(new FormData(form)) });
-    const answer = await response.json();
+    const answer = await ask(form.dataset.preview);
     if (!isOutdated) show(answer);
   } catch {
     preview.textContent = "The preview could not be loaded. The next edit tries again.";
@@ -31,27 +38,27 @@ async function refresh() {
   if (isOutdated) refresh();
 }
 
+async function rehearse() {
+  rehearseButton.disabled = true;
+  rehearsal.dataset.state = "current"; // until the next edit, even one made before the answer comes
+  try {
+    rehearsal.innerHTML = (await ask(rehearseButton.dataset.address)).html;
+  } catch {
+    const message = { className: "cm-body cm-problem", textContent: "The rehearsal could not be loaded. Try again." };
+    rehearsal.replaceChildren(Object.assign(document.createElement("p"), message));
+  }
+  rehearseButton.disabled = false;
+}
+
 function changed() {
+  if (rehearsal.dataset.state) rehearsal.dataset.state = "outdated";
   isOutdated = true;
   clearTimeout(pause);
   pause = setTimeout(refresh, 150);
 }
 
 form.addEventListener("input", changed);
-form.addEventListener("click", ({ target }) => {
-  const command = target.dataset.rule;
-  if (!command) return;
-  const row = target.closest(".cm-rule");
-  if (command === "add") {
-    rules.append(document.getElementById("new-rule").content.cloneNode(true));
-    rules.lastElementChild.querySelector("[data-picker]").focus();
-  }
-  // The neighbour is what moves, so that the button keeps the focus.
-  if (command === "up" && row.previousElementSibling) row.after(row.previousElementSibling);
-  if (command === "down" && row.nextElementSibling) row.before(row.nextElementSibling);
-  if (command === "remove") row.remove();
-  changed();
-});
+rehearseButton.addEventListener("click", rehearse);
 
 attachPicker(form);
 refresh();
