@@ -78,6 +78,17 @@ def search_model() -> str | Path | None:
     return model
 
 
+def oidc_provider() -> dict[str, str]:
+    """Empty if there is none."""
+    names = {part: f"CODEMODE_OIDC_{part.upper()}" for part in ("issuer", "client_id", "client_secret")}
+    given = {part: value for part, name in names.items() if (value := os.environ.get(name, "").strip())}
+    if given and (missing := names.keys() - given.keys()):
+        raise ImproperlyConfigured(f"{names[min(missing)]} is needed beside the other CODEMODE_OIDC_ variables")
+    if given and not re.match(r"https://|http://(localhost|127\.0\.0\.1)(:\d+)?(/|$)", given["issuer"]):
+        raise ImproperlyConfigured(f"CODEMODE_OIDC_ISSUER must start with https://; got {given['issuer']}")
+    return given
+
+
 def whole_number(name: str, default: int, least: int = 1) -> int:
     text = os.environ.get(name) or str(default)
     if not text.isdecimal() or int(text) < least:

@@ -15,6 +15,7 @@ CODEMODE_MAX_WORKERS = environment.whole_number("CODEMODE_MAX_WORKERS", 4096)
 CODEMODE_WORKER_MEMORY_MB = environment.whole_number("CODEMODE_WORKER_MEMORY_MB", machine_memory_bytes() // 2 >> 20)
 CODEMODE_PROXIES = environment.whole_number("CODEMODE_PROXIES", 0, least=0)
 CODEMODE_SEARCH_MODEL = environment.search_model()
+CODEMODE_OIDC = environment.oidc_provider()
 SECRET_KEY = environment.secret_key(CODEMODE_DATA_DIR)
 DATABASES = {"default": environment.database(CODEMODE_DATA_DIR)}
 

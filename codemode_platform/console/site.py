@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpRequest
 from unfold.sites import UnfoldAdminSite
 
@@ -15,6 +16,7 @@ class ConsoleSite(UnfoldAdminSite):
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
         context: dict[str, Any] = super().each_context(request)
+        context["has_company_sign_in"] = bool(settings.CODEMODE_OIDC)
         return context | navigation.frame(request, getattr(request, "caller", None))
 
 

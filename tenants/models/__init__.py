@@ -1,6 +1,7 @@
 from tenants.models.access import Member, Policy
 from tenants.models.changes import Change
 from tenants.models.governance import ApprovalSettings, Guardrails, ToolChange
+from tenants.models.identities import Identity
 from tenants.models.keys import Invitation, Key, OperatorKey
 from tenants.models.sources import Source, SourceData, Tool
 from tenants.models.tenant import Tenant, TenantOwned
@@ -9,6 +10,7 @@ __all__ = [
     "ApprovalSettings",
     "Change",
     "Guardrails",
+    "Identity",
     "Invitation",
     "Key",
     "Member",

@@ -11,7 +11,7 @@ ACTORS = ["anonymous", "outsider", "agent", "auditor", "admin", "operator"]
 
 # The least that may use each route. The outsider is another tenant's admin, and the execution is none of theirs.
 ROUTES = {
-    "anonymous": "root admin:login admin:logout join api-schema api-docs",
+    "anonymous": "root admin:login admin:logout company-sign-in company-callback join api-schema api-docs",
     "outsider": "admin:index admin:password_change tenants",
     "agent": """overview executions calls playground playground-tools tools tool approvals api-approval-list
         api-execution-list api-execution-export api-call-list api-call-export api-tool-list api-tool-detail""",

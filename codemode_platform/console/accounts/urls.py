@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from codemode_platform.console.accounts import views
+from codemode_platform.console.accounts import company, views
 
 # Unfold's templates look these up in the admin's namespace.
 _frame = [
@@ -11,4 +11,9 @@ _frame = [
     path("password/", views.ChangePassword.as_view(), name="password_change"),
 ]
 
-urlpatterns = [path("", include((_frame, "admin"))), path("join/<slug:secret>/", views.Join.as_view(), name="join")]
+urlpatterns = [
+    path("", include((_frame, "admin"))),
+    path("join/<slug:secret>/", views.Join.as_view(), name="join"),
+    path("company/", company.Begin.as_view(), name="company-sign-in"),
+    path("company/callback/", company.Finish.as_view(), name="company-callback"),
+]

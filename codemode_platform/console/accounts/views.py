@@ -19,6 +19,7 @@ from codemode_platform.console.pages import SignedInPage
 from codemode_platform.console.site import site
 from tenants.identity import tenants_of
 from tenants.services.members import accept_invitation, find_invitation
+from tenants.services.users import note_new_password
 
 PASSWORD_BACKEND = "django.contrib.auth.backends.ModelBackend"
 
@@ -47,6 +48,7 @@ class ChangePassword(SignedInPage, FormView[PasswordChangeForm]):
 
     def form_valid(self, form: PasswordChangeForm) -> HttpResponse:
         update_session_auth_hash(self.request, form.save())
+        note_new_password(self.user)
         messages.success(self.request, "Your password is changed.")
         return redirect("admin:index")
 
