@@ -47,7 +47,8 @@ class Command(PlatformCommand):
                 embedded = embed_now(find_tenant(report.tenant).pk)
             if warning := model_warning():
                 self.stdout.write(f"! {warning}")
-            if report.changes or embedded:
+            is_new = f"+ tenant {report.tenant}" in report.changes  # so no server holds an older copy
+            if (report.changes or embedded) and not is_new:
                 wait_for_servers()
         if not report.changes:
             self.stdout.write(f"Tenant {report.tenant} already matches the file.")
