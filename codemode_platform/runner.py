@@ -12,6 +12,7 @@ from contextlib import suppress
 from django.urls import get_resolver
 
 from codemode_platform.asgi import open_application
+from codemode_platform.oauth.upkeep import pruning_in_background
 from codemode_platform.webserver import HttpServer, loop
 from sandbox.executor import Executor
 from sandbox.pool.errors import SandboxUnavailable
@@ -43,7 +44,7 @@ async def _live(server: HttpServer, bound: socket.socket, on_ready: Callable[[],
             bound.setblocking(False)
             server.accept(bound, application)
             on_ready()
-            with embedding_in_background():
+            with embedding_in_background(), pruning_in_background():
                 await signals.get()
             server.stop_accepting()
             await _drain(executor, signals)

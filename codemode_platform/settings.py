@@ -43,10 +43,12 @@ CONTENT_SECURITY_POLICY = {
 
 INSTALLED_APPS = [
     "codemode_platform",
+    "codemode_platform.oauth",
     "sandbox",
     "tenants",
     "tenants.demo",
     "axes",
+    "oauth2_provider",
     "unfold.apps.BasicAppConfig",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
@@ -104,6 +106,13 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+
+OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.Application"
+OAUTH2_PROVIDER = {
+    "OAUTH2_SERVER_CLASS": "oauthlib.oauth2.WebApplicationServer",  # codes and refresh tokens, and no other grant
+    "OAUTH2_VALIDATOR_CLASS": "codemode_platform.oauth.validator.Validator",
+    "ALLOW_LOCALHOST_LOOPBACK": True,  # on any port, like 127.0.0.1
+}
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # serve from the installed packages, so that there is no collectstatic step

@@ -55,6 +55,7 @@ class Execution(AuditRow):
     process = models.UUIDField()
     policy = models.CharField(max_length=50)
     caller_role = models.CharField(max_length=10)
+    client = models.CharField(max_length=100, blank=True, help_text="The OAuth client that acted for the caller.")
     script = models.TextField(blank=True)
     console = models.TextField(blank=True)
     error_line = models.PositiveIntegerField(null=True)

@@ -48,6 +48,8 @@ class Caller:
     via: str = "mcp"  # or "console", "api" or "command"
     expires_at: float | None = None
     has_chosen_policy: bool = False  # as an admin may, to try one out
+    client: str = ""  # the name of the OAuth client that acts for a member
+    grant_id: int | None = None  # that client's, without which its access ends
 
     is_authenticated = True  # for Django REST framework
 

@@ -22,9 +22,13 @@ def caller_for_user(user: User, slug: str | None, via: str = "console") -> Calle
         return None
     if user.is_superuser:
         return _operator(f"user:{user.pk}", user.get_username(), slug, via)
-    with every_tenant():
-        member = Member.objects.select_related("tenant", "policy", "user").filter(user=user, tenant__slug=slug).first()
+    member = membership(user, slug)
     return replace(member.caller(), via=via) if member else None
+
+
+def membership(user: User, slug: str | None) -> Member | None:
+    with every_tenant():
+        return Member.objects.select_related("tenant", "policy", "user").filter(user=user, tenant__slug=slug).first()
 
 
 def caller_for_key(secret: str, slug: str | None) -> Caller | None:

@@ -3,9 +3,11 @@
 import asyncio
 import time
 import uuid
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from django.core.exceptions import PermissionDenied
 from django.db import DatabaseError, connection
@@ -14,10 +16,10 @@ from tenants.callers import Caller
 from tenants.catalog.view import CatalogView
 from tenants.database import in_thread
 from tenants.encryption import DecryptionError
-from tenants.models import Key, Source, Tenant
+from tenants.models import ClientToken, Key, Source, Tenant
 from tenants.models.keys import LAST_USE_PRECISION
 from tenants.resync import Resyncer
-from tenants.scoping import tenant_scope
+from tenants.scoping import every_tenant, tenant_scope
 from tenants.snapshot import Snapshot
 from tenants.sources.base import CallError
 from tenants.sources.config import SourceSpec
@@ -27,6 +29,13 @@ from tenants.tasks import spawn
 POLL_INTERVAL_S = 0.2
 MAX_AGE_S = 0.9  # no decision rests on an older reading, even when the database is down
 FORGET_AFTER_S = 600
+
+
+class VerifiedToken(NamedTuple):
+    """It opens nothing once its grant has left the tenant's snapshot."""
+
+    grant_id: int
+    expires_at: float
 
 
 class ActiveTenant:
@@ -84,6 +93,8 @@ class Registry:
         self._resyncer = Resyncer(self._open_connection) if keeps_sources_synced else None
         self._tenants: dict[str, ActiveTenant] = {}
         self._loads: dict[str, asyncio.Task[None]] = {}
+        # By digest, oldest first, each with the time to forget it. Refusals are remembered too.
+        self._tokens: OrderedDict[str, tuple[float, asyncio.Task[VerifiedToken | None]]] = OrderedDict()
         self._poll_thread = ThreadPoolExecutor(1, thread_name_prefix="revisions")
         self._polling = asyncio.Lock()
         self._polled_at = 0.0
@@ -106,22 +117,48 @@ class Registry:
         return (tenant, view) if tenant and view else None
 
     async def authenticate(self, slug: str, secret: str) -> Caller | None:
+        """`secret` is a key, or an OAuth access token."""
+        if secret.startswith(ClientToken.ACCESS_PREFIX):
+            return await self._token_holder(slug, secret)
         digest = Key.digest_of(secret)
         tenant = await self.tenant(slug)
         if tenant and digest not in tenant.snapshot.key_holders:
             await self._poll()  # so that a new key works at once
             tenant = await self.tenant(slug)
         caller = tenant.snapshot.key_holders.get(digest) if tenant else None
-        if tenant is None or caller is None:
-            return None
-        if tenant.snapshot.is_suspended:
-            raise PermissionDenied("This tenant is suspended.")
-        if tenant.snapshot.view_for(caller) is None:
+        if tenant is None or caller is None or not _admits(tenant.snapshot, caller):
             return None
         if time.monotonic() > tenant.use_noted_until.get(digest, 0):
             tenant.use_noted_until[digest] = time.monotonic() + LAST_USE_PRECISION.total_seconds()
             spawn(in_thread(_note_use)(caller.tenant_id, digest))
         return caller
+
+    async def _token_holder(self, slug: str, secret: str) -> Caller | None:
+        digest = Key.digest_of(secret)
+        if digest not in self._tokens:
+            if not ClientToken.is_worth_looking_up(slug, secret):
+                return None
+            forget_at = time.monotonic() + ClientToken.ACCESS_LIFE.total_seconds()
+            self._tokens[digest] = forget_at, spawn(self._verify(digest))
+        token = await asyncio.shield(self._tokens[digest][1])
+        if token is None or token.expires_at <= time.time():
+            return None
+        tenant = await self.tenant(slug)
+        caller = tenant.snapshot.clients.get(token.grant_id) if tenant else None
+        return caller if tenant and caller and _admits(tenant.snapshot, caller) else None
+
+    async def _verify(self, digest: str) -> VerifiedToken | None:
+        try:
+            token = await in_thread(_read_token)(digest)
+            await self._poll()  # so that a new grant works at once
+        except Exception:
+            self._tokens.pop(digest, None)  # a failure is no verdict
+            raise
+        return token
+
+    def _forget_old_tokens(self) -> None:
+        while self._tokens and next(iter(self._tokens.values()))[0] < time.monotonic():
+            self._tokens.popitem(last=False)
 
     async def close(self) -> None:
         self._poller.cancel()
@@ -170,12 +207,25 @@ class Registry:
     async def _poll_forever(self) -> None:
         while True:
             await asyncio.sleep(POLL_INTERVAL_S)
+            self._forget_old_tokens()
             for slug, tenant in list(self._tenants.items()):
                 if time.monotonic() - tenant.used_at > FORGET_AFTER_S and slug not in self._loads:
                     self._tenants.pop(slug).replace(None)
             if self._tenants:
                 with suppress(DatabaseError):  # requests will meet the same error, and report it
                     await self._poll()
+
+
+def _admits(snapshot: Snapshot, caller: Caller) -> bool:
+    if snapshot.is_suspended:
+        raise PermissionDenied("This tenant is suspended.")
+    return snapshot.view_for(caller) is not None
+
+
+def _read_token(digest: str) -> VerifiedToken | None:
+    with every_tenant():  # its grant is in the snapshot of one tenant only
+        token = ClientToken.objects.filter(digest=digest, kind=ClientToken.Kind.ACCESS).first()
+    return VerifiedToken(token.grant_id, token.expires_at.timestamp()) if token else None
 
 
 def _note_use(tenant_id: int, digest: str) -> None:

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from tenants.callers import OPERATOR, Caller, Power
@@ -25,6 +25,7 @@ class Snapshot:
     views: Mapping[str, CatalogView]  # by the policy's name
     callers: Mapping[str, Caller]  # by id
     key_holders: Mapping[str, Caller]  # by the key's digest
+    clients: Mapping[int, Caller]  # by the grant's id
 
     @classmethod
     def load(cls, slug: str, previous: Self | None) -> Self | None:
@@ -38,6 +39,11 @@ class Snapshot:
             members = tenant.member_set.filter(user__is_active=True).select_related("policy", "user")
             callers = {
                 caller.id: caller for caller in (*key_holders.values(), *(member.caller() for member in members))
+            }
+            clients = {
+                pk: replace(callers[f"user:{user_id}"], client=name, grant_id=pk)
+                for pk, user_id, name in tenant.clientgrant_set.values_list("pk", "member__user", "client_name")
+                if f"user:{user_id}" in callers
             }
             guardrails = Guardrails.current()
             policies = [policy.spec(guardrails) for policy in tenant.policy_set.all()]
@@ -56,12 +62,15 @@ class Snapshot:
             views={policy.name: CatalogView(catalog, policy) for policy in policies},
             callers=callers,
             key_holders=key_holders,
+            clients=clients,
         )
 
     def view_for(self, caller: Caller) -> CatalogView | None:
         """What the caller may use now, or None if its access has ended."""
         current = caller if caller.role == OPERATOR else self.callers.get(caller.id)
         if self.is_suspended or current is None or self.tenant_id != caller.tenant_id:
+            return None
+        if caller.grant_id is not None and caller.grant_id not in self.clients:
             return None
         if current.expires_at is not None and current.expires_at <= time.time():
             return None

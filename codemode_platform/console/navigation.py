@@ -43,6 +43,7 @@ TENANT_MENU = {
     "Access": [
         Entry("Policies", "policy", "policies", Power.ADMINISTER),
         Entry("Keys", "key", "keys", Power.ADMINISTER),
+        Entry("Clients", "devices", "clients", Power.USE),
         Entry("Members", "group", "members", Power.ADMINISTER),
         Entry("Changes", "edit_note", "changes", Power.AUDIT),
         Entry("Limits", "tune", "tenant", Power.OPERATE),

@@ -9,6 +9,7 @@ from django.http.request import split_domain_port, validate_host
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from codemode_platform.oauth.resources import challenge
 from sandbox.executor import Executor
 from sandbox.turns import BYTE_COST_S, REQUEST_COST_S
 from tenants.callers import KEY_REFUSED, bearer_secret
@@ -41,7 +42,8 @@ class Guard:
         except DatabaseError:
             return refusal(503, "The database is unavailable. Retry shortly.", {"Retry-After": "1"})
         if not caller:
-            return refusal(401, KEY_REFUSED, {"WWW-Authenticate": "Bearer"})
+            header = challenge(host, scope["path"], had_token=bool(secret))
+            return refusal(401, f"{KEY_REFUSED} A member can sign in with OAuth instead.", {"WWW-Authenticate": header})
         scope[CALLER] = caller
         await self._turns.take(caller.tenant_id, REQUEST_COST_S + int(headers.get(b"content-length", 0)) * BYTE_COST_S)
         return None

@@ -63,5 +63,6 @@ class Transports:
 def _as_owner(scope: Scope) -> Scope:
     """The SDK takes a session's messages only from the `user` that opened it, and addresses them under `root_path`."""
     caller: Caller = scope[CALLER]
-    user = AuthenticatedUser(AccessToken(token="", client_id=f"{caller.tenant_id}/{caller.id}", scopes=[]))
+    owner = f"{caller.tenant_id}/{caller.id}/{caller.grant_id}"
+    user = AuthenticatedUser(AccessToken(token="", client_id=owner, scopes=[]))
     return {**scope, "user": user, "root_path": f"/t/{caller.tenant}"}

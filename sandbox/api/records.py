@@ -45,7 +45,7 @@ class ExecutionSerializer(RecordSerializer[Execution]):
 
     class Meta:
         model = Execution
-        fields = [*_SHARED_FIELDS, "kind", "policy", "call_count", "script", "console", *_RESULT_FIELDS]
+        fields = [*_SHARED_FIELDS, "kind", "client", "policy", "call_count", "script", "console", *_RESULT_FIELDS]
 
 
 class CallSerializer(RecordSerializer[Call]):

@@ -51,6 +51,7 @@ class ExecutionRow(Row, kw_only=True):
     process: str
     policy: str
     caller_role: str
+    client: str = ""
     script: str = ""
     console: str = ""
     error_line: int | None = None

@@ -40,6 +40,7 @@ class Trail:
             caller=caller.id,
             caller_name=caller.name,
             caller_role=caller.role,
+            client=caller.client,
             kind="direct" if script is None else "script",
             process=process,
             policy=caller.policy,

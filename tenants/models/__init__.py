@@ -1,5 +1,6 @@
 from tenants.models.access import Member, Policy
 from tenants.models.changes import Change
+from tenants.models.clients import ClientGrant, ClientToken
 from tenants.models.governance import ApprovalSettings, Guardrails, ToolChange
 from tenants.models.identities import Identity
 from tenants.models.keys import Invitation, Key, OperatorKey
@@ -9,6 +10,8 @@ from tenants.models.tenant import Tenant, TenantOwned
 __all__ = [
     "ApprovalSettings",
     "Change",
+    "ClientGrant",
+    "ClientToken",
     "Guardrails",
     "Identity",
     "Invitation",

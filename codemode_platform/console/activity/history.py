@@ -21,7 +21,7 @@ _SHARED_COLUMNS = ("id", "status", "caller", "caller_name", "started_at", "durat
 
 def execution_rows(executions: QuerySet[Execution]) -> QuerySet[Any]:
     a_tool = Subquery(Call._base_manager.filter(execution=OuterRef("pk")).values("tool")[:1])
-    rows: QuerySet[Any] = executions.values(*_SHARED_COLUMNS, "kind", "policy", "call_count", a_tool=a_tool)
+    rows: QuerySet[Any] = executions.values(*_SHARED_COLUMNS, "kind", "client", "policy", "call_count", a_tool=a_tool)
     return rows
 
 
