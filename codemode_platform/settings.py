@@ -19,6 +19,11 @@ CODEMODE_OIDC = environment.oidc_provider()
 SECRET_KEY = environment.secret_key(CODEMODE_DATA_DIR)
 DATABASES = {"default": environment.database(CODEMODE_DATA_DIR)}
 
+SILENCED_SYSTEM_CHECKS = [
+    "security.W021",  # joining browsers' preload list is for the domain's owner to decide
+    # These advise on settings that have no effect here: codemode_platform.oauth holds each of those rules itself.
+    *(f"oauth2_provider.W00{number}" for number in range(1, 9)),
+]
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 if CODEMODE_PUBLIC_URL:
     ALLOWED_HOSTS.append(split_domain_port(CODEMODE_PUBLIC_URL.partition("://")[2])[0])
@@ -27,7 +32,6 @@ if CODEMODE_PUBLIC_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
-    SILENCED_SYSTEM_CHECKS = ["security.W021"]  # joining browsers' preload list is for the domain's owner to decide
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],

@@ -33,6 +33,6 @@ def redirect_problem(uri: str) -> str | None:
 def destination(uri: str) -> str:
     """In words for the person who decides."""
     parts = urlsplit(uri)
-    if parts.hostname in LOOPBACK or parts.scheme != "https":
-        return "an application on your own device"
-    return parts.hostname or ""
+    if parts.scheme not in ("http", "https"):  # it may be a browser, or a site that has claimed the scheme
+        return f"whatever opens {parts.scheme}: links on your device"
+    return "an application on your own device" if parts.hostname in LOOPBACK else str(parts.hostname)

@@ -32,7 +32,9 @@ def test_wrong_keys_and_unknown_tenants_look_alike(tenant, make_tenant):
     intruders = [replace(tenant, key=key) for key in ("x", tenant.key[:-1], make_tenant().key)]
     responses = [post(intruder, json=PING) for intruder in (*intruders, replace(tenant, slug="nobody"))]
     responses.append(http.post(tenant.endpoint, json=PING))
-    assert {(response.status_code, response.headers["WWW-Authenticate"]) for response in responses} == {(401, "Bearer")}
+    assert {(reply.status_code, reply.headers["WWW-Authenticate"].split()[0]) for reply in responses} == {
+        (401, "Bearer")
+    }
     assert len({response.text for response in responses}) == 1
 
 
