@@ -144,13 +144,13 @@ class Broker:
             if name in DISCOVERY_TOOLS:
                 row.effect = Effect.READ.value
                 return msgspec.json.encode(await view.discover(name, arguments))
-            tool = self._judge(view, row, name, arguments)
+            tool = self._judge(tenant, view, row, name, arguments)
             if tool.effect is not Effect.READ:
                 await self._commit_intent(row)
                 tenant, latest = await self._access()  # the commit may have waited long for the database
                 if latest is not view:
-                    tool = self._judge(latest, row, name, arguments)
-            connection = tenant.connection(tool.source)
+                    tool = self._judge(tenant, latest, row, name, arguments)
+            connection = tenant.connection(tool.source, self._caller)
             if tool.effect is not Effect.READ:
                 self._sent_writes.add(row.seq)
                 self.writes.append(row)
@@ -170,7 +170,7 @@ class Broker:
                 await asyncio.sleep(self._judged_s)
                 self._judged_s = 0
 
-    def _judge(self, view: CatalogView, row: CallRow, name: str, arguments: Any) -> CatalogTool:
+    def _judge(self, tenant: ActiveTenant, view: CatalogView, row: CallRow, name: str, arguments: Any) -> CatalogTool:
         tool = view.catalog.tools.get(name)
         if tool is None:
             raise view.unknown_tool(name)
@@ -191,6 +191,7 @@ class Broker:
             if self._approved[row.seq] != _target(tool):
                 raise CallError("denied", f"{name} has changed since its approval was asked for. Make the call anew.")
         elif decision.action == "approve":
+            tenant.connection(tool.source, self._caller)  # nobody is asked about a call that could not be sent
             raise _NeedsApproval(self._hold(row, tool, msgspec.json.encode(arguments)))
         return tool
 
@@ -241,6 +242,8 @@ class Broker:
         if error is None:
             self._trail.close_call(row, "ok", task.result())
             return task.result()
+        if error.code == "authorization_required":  # if it was sent at all, the source refused it unread
+            self.writes = [write for write in self.writes if write is not row]
         in_doubt = error.in_doubt and row.seq in self._sent_writes
         failure = Failure(error.code, error.message + (" The write may have taken effect." if in_doubt else ""))
         self._trail.close_call(row, "unknown" if in_doubt else _STATUSES.get(error.code, "error"), failure)

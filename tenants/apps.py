@@ -10,7 +10,7 @@ class TenantsConfig(AppConfig):
     def ready(self) -> None:
         from django.contrib.auth.models import User
 
-        from tenants.models import Key, Member, Policy, Source, Tenant, TenantOwned, Tool
+        from tenants.models import Key, Member, Policy, Source, SourceAccount, Tenant, TenantOwned, Tool
 
         def announce(instance: TenantOwned, **_: Any) -> None:
             Tenant.announce_change(instance.tenant_id, catalog=isinstance(instance, Source | Tool))
@@ -20,6 +20,10 @@ class TenantsConfig(AppConfig):
                 for tenant_id in Tenant.objects.filter(member__user=instance).values_list("pk", flat=True):
                     Tenant.announce_change(tenant_id, catalog=False)
 
+        def forget_accounts(instance: Member, **_: Any) -> None:
+            SourceAccount._base_manager.filter(tenant=instance.tenant_id, user=instance.user_id).delete()
+
+        post_delete.connect(forget_accounts, Member, weak=False)
         post_save.connect(announce_user, User, weak=False)
         for model in (Key, Member, Policy, Source, Tool):
             post_save.connect(announce, model, weak=False)

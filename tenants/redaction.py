@@ -11,7 +11,9 @@ import msgspec
 REDACTED = "[redacted]"
 MIN_SECRET_CHARS = 6  # blanking every occurrence of a shorter string would corrupt ordinary data
 
-_ANYWHERE = r"passw(?:or)?d|passphrase|secret(?!ar)|credential|authorization|(?:api|private|access|signing)[-_ ]?key"
+_ANYWHERE = (
+    r"passw(?:or)?d|passphrase|secret(?!ar)|credential|authorization(?!_url)|(?:api|private|access|signing)[-_ ]?key"
+)
 _AT_THE_END = r"token|cookies?|pwd|jwt|bearer|cv[cv]|card[-_ ]?number"
 _SECRET_NAME = re.compile(rf"{_ANYWHERE}|(?:{_AT_THE_END})$", re.IGNORECASE)
 # Every match of the patterns here holds one of these, which are far quicker to look for.

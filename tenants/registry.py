@@ -4,6 +4,7 @@ import asyncio
 import time
 import uuid
 from collections import OrderedDict
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -24,11 +25,13 @@ from tenants.snapshot import Snapshot
 from tenants.sources.base import CallError
 from tenants.sources.config import SourceSpec
 from tenants.sources.connection import Connection
+from tenants.sources.oauth.accounts import Seat, sign_in_needed, user_id_of
 from tenants.tasks import spawn
 
 POLL_INTERVAL_S = 0.2
 MAX_AGE_S = 0.9  # no decision rests on an older reading, even when the database is down
 FORGET_AFTER_S = 600
+CLOSE_PERSONAL_AFTER_S = 120  # of idleness
 
 
 class VerifiedToken(NamedTuple):
@@ -47,35 +50,53 @@ class ActiveTenant:
         self.checked_at = self.used_at = time.monotonic()
         self.changed = asyncio.Event()  # set and replaced at each new snapshot
         self.use_noted_until: dict[str, float] = {}  # by key
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[Seat, Connection] = {}
         self._watch_sources()
 
-    def connection(self, source: str) -> Connection:
-        if source not in self._connections:
-            spec = self.snapshot.catalog.sources[source]
-            if isinstance(spec, DecryptionError):
-                raise CallError("upstream_unavailable", f"Source {source} is unavailable: {spec}.")
-            connection = self._connections[source] = Connection(spec, partial(_report_health, spec))
+    def connection(self, source: str, caller: Caller) -> Connection:
+        spec = self.snapshot.catalog.sources[source]
+        if isinstance(spec, DecryptionError):
+            raise CallError("upstream_unavailable", f"Source {source} is unavailable: {spec}.")
+        if connection := self._connect(spec, Seat(source, user_id_of(caller) if spec.is_personal else None)):
+            return connection
+        raise sign_in_needed(spec, caller)
+
+    def _connect(self, spec: SourceSpec, seat: Seat) -> Connection | None:
+        """None if that takes an account which nobody has connected."""
+        if seat not in self._connections:
+            account = self.snapshot.accounts.get(seat)
+            if spec.oauth and spec.oauth.account != "client" and account is None:
+                return None
+            if spec.is_personal:  # what one person meets says nothing of the source's health or tools
+                return self._connections.setdefault(seat, Connection(spec, account))
+            connection = self._connections[seat] = Connection(spec, account, partial(_report_health, spec))
             if self._resyncer:
-                connection.watch(partial(self._resyncer.request, spec.tenant_id, source))
-        return self._connections[source]
+                connection.watch(partial(self._resyncer.request, spec.tenant_id, spec.name))
+        return self._connections[seat]
+
+    def close_idle(self) -> None:
+        idle_since = time.monotonic() - CLOSE_PERSONAL_AFTER_S
+        for seat, open_connection in list(self._connections.items()):
+            if seat.user_id and open_connection.used_at < idle_since:
+                self._connections.pop(seat).retire()
 
     def open_connection(self, spec: SourceSpec) -> Connection | None:
-        found = self._connections.get(spec.name)
+        found = self._connections.get(Seat(spec.name))
         return found if found and found.spec == spec else None
 
     def _watch_sources(self) -> None:
         """A server connects ahead of the first call, to hear of changed tools."""
         for name, spec in self.snapshot.catalog.sources.items():
             if self._resyncer and isinstance(spec, SourceSpec):
-                self.connection(name)
+                self._connect(spec, Seat(name))
 
     def replace(self, snapshot: Snapshot | None) -> None:
         """Take a new snapshot, or None when the tenant is gone."""
         sources = snapshot.catalog.sources if snapshot else {}
-        for name, open_connection in list(self._connections.items()):
-            if sources.get(name) != open_connection.spec:
-                self._connections.pop(name).retire()
+        accounts = snapshot.accounts if snapshot else {}
+        for seat, open_connection in list(self._connections.items()):
+            if (sources.get(seat.source), accounts.get(seat)) != (open_connection.spec, open_connection.account):
+                self._connections.pop(seat).retire()
         if snapshot:
             self.snapshot, self.latest_revision = snapshot, snapshot.revision
             self._watch_sources()
@@ -98,12 +119,15 @@ class Registry:
         self._poll_thread = ThreadPoolExecutor(1, thread_name_prefix="revisions")
         self._polling = asyncio.Lock()
         self._polled_at = 0.0
+        self._slugs: Container[str] = ()  # of every tenant, at the last poll
         self._poller = spawn(self._poll_forever())
 
     async def tenant(self, slug: str) -> ActiveTenant | None:
         tenant, now = self._tenants.get(slug), time.monotonic()
-        if tenant and now - tenant.checked_at > MAX_AGE_S:
+        if not tenant or now - tenant.checked_at > MAX_AGE_S:
             await self._poll()
+            if not tenant and slug not in self._slugs:
+                return None  # so invented names share one query
         if not tenant or tenant.latest_revision != tenant.snapshot.revision:
             await asyncio.shield(self._reload(slug))
         if tenant := self._tenants.get(slug):
@@ -197,7 +221,7 @@ class Registry:
                 return
             began = time.monotonic()
             revisions = await asyncio.get_running_loop().run_in_executor(self._poll_thread, _read_revisions)
-            self._polled_at = began
+            self._polled_at, self._slugs = began, revisions
         for slug, tenant in self._tenants.items():
             if tenant.checked_at < began:
                 tenant.latest_revision, tenant.checked_at = revisions.get(slug), began
@@ -209,6 +233,7 @@ class Registry:
             await asyncio.sleep(POLL_INTERVAL_S)
             self._forget_old_tokens()
             for slug, tenant in list(self._tenants.items()):
+                tenant.close_idle()
                 if time.monotonic() - tenant.used_at > FORGET_AFTER_S and slug not in self._loads:
                     self._tenants.pop(slug).replace(None)
             if self._tenants:

@@ -48,7 +48,7 @@ def _load(name: str) -> tuple[SourceSpec, bytes | None] | CallError:
         return source.spec(), source.document()
     except DecryptionError as error:
         failure = unavailable(name, str(error))
-        store_failure(source, failure.message)
+        store_failure(source, failure)
         return failure
 
 
@@ -63,7 +63,7 @@ def _store(spec: SourceSpec, document: bytes | None, answer: Listing | CallError
                     return store_tools(source, answer)
             except ValidationError as error:
                 answer = CallError("too_large", error.messages[0])
-        store_failure(source, answer.message)
+        store_failure(source, answer)
         return answer
 
 

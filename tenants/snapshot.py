@@ -11,6 +11,7 @@ from tenants.catalog.catalog import Catalog
 from tenants.catalog.view import CatalogView
 from tenants.models import Guardrails, Tenant
 from tenants.scoping import tenant_scope
+from tenants.sources.oauth.accounts import Account, Seat, load_accounts
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Snapshot:
     max_concurrent_executions: int
     is_suspended: bool
     catalog: Catalog
+    accounts: Mapping[Seat, Account]  # at sources with OAuth
     views: Mapping[str, CatalogView]  # by the policy's name
     callers: Mapping[str, Caller]  # by id
     key_holders: Mapping[str, Caller]  # by the key's digest
@@ -51,6 +53,7 @@ class Snapshot:
                 catalog = previous.catalog
             else:
                 catalog = Catalog.load(tenant)
+            accounts = load_accounts(catalog.sources)
         return cls(
             tenant_id=tenant.pk,
             revision=tenant.revision,
@@ -59,6 +62,7 @@ class Snapshot:
             max_concurrent_executions=tenant.max_concurrent_executions,
             is_suspended=tenant.suspended,
             catalog=catalog,
+            accounts=accounts,
             views={policy.name: CatalogView(catalog, policy) for policy in policies},
             callers=callers,
             key_holders=key_holders,

@@ -12,10 +12,13 @@ import msgspec
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from tenants.database import in_thread
 from tenants.models import Source, SourceData, Tenant, Tool
+from tenants.scoping import tenant_scope
 from tenants.sources.base import MAX_TOOLS, CallError, Listing, ToolListing, unavailable
 from tenants.sources.config import SourceSpec
 from tenants.sources.connection import Connection
+from tenants.sources.oauth.accounts import Account, next_step, syncing_account
 from tenants.tool_changes import hold_milder_effects, record_changes
 from tenants.validation import some_of
 
@@ -47,11 +50,20 @@ async def fetch_tools(connection: Connection, document: bytes | None) -> Listing
 
 async def fetch_tools_once(spec: SourceSpec, document: bytes | None) -> Listing | CallError:
     """Over a connection of its own."""
-    connection = Connection(spec)
+    connection = Connection(spec, await _account_for(spec))
     try:
         return await fetch_tools(connection, document)
     finally:
         await connection.close()
+
+
+async def _account_for(spec: SourceSpec) -> Account | None:
+    # A client asks for a new token, which tests its secret. A tenant that is not saved yet has no accounts.
+    if spec.oauth is None or spec.oauth.account == "client" or not spec.tenant_id:
+        return None
+    with tenant_scope(spec.tenant_id):
+        row = await in_thread(syncing_account)(spec)
+    return Account(row.pk, row.connected_at) if row else None
 
 
 def store_tools(source: Source, listing: Listing) -> ToolChanges:
@@ -83,6 +95,8 @@ def store_tools(source: Source, listing: Listing) -> ToolChanges:
             f"Source {source.name} now claims a milder effect for {some_of(held)}. "
             "The stricter one stays until an admin accepts the change, or `effects` sets it."
         )
+    if source.oauth_account == "shared" and source.awaits_account:
+        warnings.append(next_step(source.name, "shared"))
     changes = ToolChanges(_names(added), _names(changed), _names(removed), warnings)
     types = _store_definitions(source, listing)
     record_changes(source, zip(replaced, changed, strict=True), removed, types)
@@ -93,10 +107,12 @@ def store_tools(source: Source, listing: Listing) -> ToolChanges:
     return changes
 
 
-def store_failure(source: Source, problem: str) -> None:
+def store_failure(source: Source, failure: CallError) -> None:
     """The source keeps the tools that it had."""
-    due_at = timezone.now() + RETRY_AFTER if source.sync_interval_minutes else None
-    Source.objects.filter(pk=source.pk).update(problem=problem, sync_due_at=due_at)
+    due_at = next_sync(source)
+    if due_at and failure.code != "authorization_required":  # no retry mends that
+        due_at = timezone.now() + RETRY_AFTER
+    Source.objects.filter(pk=source.pk).update(problem=failure.message, sync_due_at=due_at)
 
 
 def next_sync(source: Source) -> datetime | None:

@@ -38,6 +38,7 @@ TENANT_MENU = {
     "Catalog": [
         Entry("Sources", "hub", "sources", Power.ADMINISTER),
         Entry("Tools", "build", "tools", Power.USE),
+        Entry("Connections", "link", "connections", Power.USE),
         Entry("Changed tools", "difference", "tool-changes", Power.ADMINISTER),
     ],
     "Access": [

@@ -34,6 +34,16 @@ def _credentials(help_text: str) -> serializers.DictField:
     return serializers.DictField(child=serializers.CharField(), required=False, write_only=True, help_text=help_text)
 
 
+class OAuthSerializer(serializers.Serializer[Any]):
+    account = serializers.ChoiceField(["client", "shared", "member"], help_text="Whose account calls go through.")
+    client_id = _text("Without it, Codemode registers itself with the provider.", allow_null=True)
+    scopes = serializers.ListField(child=serializers.CharField(), required=False, allow_null=True)
+    issuer = _text("The provider, whose endpoints are then discovered.", allow_null=True)
+    authorization_url = _text("Where people sign in, if it is not discovered.", allow_null=True)
+    token_url = _text("Where tokens come from, if it is not discovered.", allow_null=True)
+    revocation_url = _text("Beside token_url: where a disconnected account's tokens are revoked.", allow_null=True)
+
+
 class SourceSerializer(serializers.ModelSerializer[Source]):
     """Flat, as in a tenant file. Only an operator sees or sets the settings of a stdio or python source."""
 
@@ -49,12 +59,14 @@ class SourceSerializer(serializers.ModelSerializer[Source]):
     server_variables = serializers.DictField(required=False, help_text="openapi: fills in the document's address.")
     include = _texts("openapi: patterns of the operations to take.")
     exclude = _texts("openapi: patterns of the operations to leave out.")
+    oauth = OAuthSerializer(required=False, help_text="mcp, openapi: how it gets tokens. A change replaces all of it.")
     toolset = _text("python: an entry point's name, or module:attribute.")
     command = _texts("stdio: the program and its arguments.")
     cwd = _text("stdio: its working folder.")
 
     headers = _credentials("mcp, openapi: sent with every request.")
     auth = _credentials("openapi: by the name of a security scheme.")
+    client_secret = _text("mcp, openapi: of oauth.client_id.", write_only=True)
     env = _credentials("stdio: the program's environment.")
 
     class Meta:
@@ -63,7 +75,7 @@ class SourceSerializer(serializers.ModelSerializer[Source]):
             *Source.SETTINGS,
             *["enabled", "problem", "synced_at", "tool_count", "has_credentials"],
             *["url", "spec", "base_url", "server_variables", "include", "exclude", "toolset", "command", "cwd"],
-            *["headers", "auth", "env"],
+            *["oauth", "headers", "auth", "client_secret", "env"],
         ]
         read_only_fields = ["enabled"]
 
@@ -107,7 +119,8 @@ def _bodies(*, partial: bool = False) -> dict[str, Any]:
 
 def _with_nulls_cleared(values: dict[str, Any]) -> dict[str, Any]:
     """Here null restores the default of credentials too, whereas in a tenant file it leaves them alone."""
-    return values | {name: {} for name in ("headers", "auth", "env") if values.get(name, {}) is None}
+    defaults: dict[str, Any] = {"headers": {}, "auth": {}, "env": {}, "client_secret": ""}
+    return values | {name: default for name, default in defaults.items() if values.get(name, default) is None}
 
 
 class SourceViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TenantViewSet[Source]):

@@ -1,4 +1,5 @@
 from tenants.models.access import Member, Policy
+from tenants.models.accounts import OAuthRecord, SourceAccount
 from tenants.models.changes import Change
 from tenants.models.clients import ClientGrant, ClientToken
 from tenants.models.governance import ApprovalSettings, Guardrails, ToolChange
@@ -17,9 +18,11 @@ __all__ = [
     "Invitation",
     "Key",
     "Member",
+    "OAuthRecord",
     "OperatorKey",
     "Policy",
     "Source",
+    "SourceAccount",
     "SourceData",
     "Tenant",
     "TenantOwned",

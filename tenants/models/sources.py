@@ -60,6 +60,18 @@ class Source(TenantOwned):
         """If so, only the operator may see or change its `config`."""
         return self.kind in KINDS and KINDS[self.kind].touches_host
 
+    @property
+    def oauth_account(self) -> str:
+        """client, shared or member. Empty without OAuth."""
+        return str(self.config.get("oauth", {}).get("account", ""))
+
+    @property
+    def awaits_account(self) -> bool:
+        """Whether no call can work until someone signs in."""
+        if self.oauth_account not in ("shared", "member"):
+            return False
+        return not self.accounts.filter(needs_sign_in=False).exclude(connected_at=None).exists()
+
     def credentials(self) -> Credentials:
         if not self.encrypted_credentials:
             return Credentials()

@@ -18,7 +18,8 @@ from tenants.services import changes
 from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unstorable
 from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
 from tenants.sources.config import KINDS, variables_in
-from tenants.sync import ToolChanges, fetch_tools_once, next_sync, store_tools
+from tenants.sources.oauth.accounts import settle_accounts
+from tenants.sync import ToolChanges, fetch_tools_once, next_sync, store_failure, store_tools
 from tenants.validation import suggestion
 
 CONNECTION = ("kind", "config", "encrypted_credentials")
@@ -63,8 +64,15 @@ def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> S
     config = {name: value for name, value in (kept | given).items() if value is not None}
     variables = environment_for(caller, config | credentials)
     config = {name: _without_secrets(name, value, variables) for name, value in config.items()}
+    if _client_id(config) != _client_id(kept):
+        credentials.setdefault("client_secret", "")  # it was the other client's
     source.configure(config, credentials | {"variables": variables})
     return source
+
+
+def _client_id(config: Mapping[str, Any]) -> Any:
+    oauth = config.get("oauth")
+    return oauth.get("client_id") if isinstance(oauth, dict) else None
 
 
 def _require_say_over_effects(caller: Caller) -> None:
@@ -109,7 +117,10 @@ def try_source(
     source, document = _prepare(caller, source, values, upload)
     if source.touches_host:
         caller.require(Power.OPERATE, "test a source that runs on the host")
-    return _listing(source, document)
+    listing = _listing(source, document)
+    if isinstance(listing, CallError):
+        return Listing([], is_partial=True, warnings=["Its tools are listed once it is saved and connected."])
+    return listing
 
 
 def save_source(
@@ -125,9 +136,19 @@ def save_source(
     with transaction.atomic():
         if source.pk:
             _catch_up(source)
-        changes.save(caller, source)
+        store_settings(caller, source)
         store_document(caller, source, document)
+        if isinstance(listing, CallError):
+            store_failure(source, listing)
+            return source, ToolChanges([], [], [], [listing.message])
         return source, store_tools(source, listing) if listing else None
+
+
+def store_settings(caller: Caller, source: Source) -> Change | None:
+    """Call this in a transaction."""
+    change = changes.save(caller, source)
+    settle_accounts(source)
+    return change
 
 
 def _catch_up(source: Source) -> None:
@@ -175,9 +196,10 @@ def _prepare(
     return source, document
 
 
-def _listing(source: Source, document: bytes | None) -> Listing:
+def _listing(source: Source, document: bytes | None) -> Listing | CallError:
+    """The one failure that is returned is that nobody has connected it, which they cannot before it is saved."""
     answer = async_to_sync(fetch_tools_once)(source.spec(), document)
-    if isinstance(answer, CallError):
+    if isinstance(answer, CallError) and answer.code != "authorization_required":
         raise ValidationError(answer.message)
     return answer
 

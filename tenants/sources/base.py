@@ -9,13 +9,22 @@ import msgspec
 
 from tenants.callers import Caller
 from tenants.effects import Effect
+from tenants.redaction import CredentialFilter
 from tenants.sources.config import SourceSpec
 
 MAX_TOOLS = 20_000  # in a tenant
 MAX_DOCUMENT_BYTES = 32 * 2**20
 MAX_RESULT_BYTES = 16 * 2**20
 
-CallCode = Literal["unknown_tool", "invalid_arguments", "denied", "tool_error", "upstream_unavailable", "too_large"]
+CallCode = Literal[
+    "unknown_tool",
+    "invalid_arguments",
+    "denied",
+    "tool_error",
+    "upstream_unavailable",
+    "authorization_required",
+    "too_large",
+]
 
 
 class CallError(Exception):
@@ -74,11 +83,30 @@ class ToolCall:
     caller: Caller
 
 
+class Bearer(ABC):
+    """The OAuth token of one account. Its methods fail with CallError."""
+
+    filter: CredentialFilter  # of the source's credentials, and of the tokens given out lately
+
+    @abstractmethod
+    async def token(self, rejected: str | None = None) -> str:
+        """`rejected` is one that the source has just answered with 401."""
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Try the provider, as far as that needs nobody to sign in."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Waits until a token that is on its way has been stored."""
+
+
 class Connector(ABC):
     """A connection to one source of one tenant. Its methods fail with CallError."""
 
-    def __init__(self, spec: SourceSpec) -> None:
+    def __init__(self, spec: SourceSpec, bearer: Bearer | None) -> None:
         self.spec = spec
+        self.bearer = bearer
 
     @abstractmethod
     async def list_tools(self, document: bytes | None) -> Listing:

@@ -4,12 +4,15 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
-from urllib.parse import urlsplit
 
 import msgspec
 from django.core.exceptions import ValidationError
+from django.utils.crypto import salted_hmac
 
+from tenants.sources.addresses import check_url, origin_of, site_of
+from tenants.sources.oauth.config import OAuthConfig, check_oauth_url
 from tenants.validation import shaped
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -38,6 +41,7 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     headers: dict[str, str] = {}
     env: dict[str, str] = {}
     auth: dict[str, str] = {}  # by the name of an OpenAPI security scheme
+    client_secret: str = ""  # of `oauth.client_id`
     variables: dict[str, str] = {}  # the value of each ${VARIABLE} in the source's settings and in the fields above
 
     def updated(self, given: Mapping[str, Any]) -> "Credentials":
@@ -60,7 +64,7 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         return msgspec.convert(filled, Credentials)
 
     def named_values(self) -> dict[str, str]:
-        values = self.variables | self.headers | self.env
+        values = self.variables | self.headers | self.env | {"client_secret": self.client_secret}
         for name, value in self.auth.items():
             values[f"auth {name}"] = value
             if ":" in value:  # it may be a user and a password, which travel encoded
@@ -84,6 +88,11 @@ class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Who receives the credentials."""
         raise NotImplementedError
 
+    @property
+    def protected_url(self) -> str:
+        """What its OAuth tokens are for."""
+        raise NotImplementedError
+
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         """Raise ValidationError for what types cannot rule out. `written` still has its ${VARIABLES}."""
 
@@ -101,17 +110,25 @@ class PythonConfig(SourceConfig, frozen=True):
 
 class McpConfig(SourceConfig, frozen=True):
     connector = "tenants.sources.mcp.connector.McpConnector"
-    credential_fields = ("headers",)
+    credential_fields = ("headers", "client_secret")
 
     url: str
+    oauth: OAuthConfig | None = None
 
     @property
     def origin(self) -> str:
-        return origin_of(self.url)
+        return origin_of(self.url) + _with_provider(self.oauth)
+
+    @property
+    def protected_url(self) -> str:
+        return self.url
 
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         check_url("url", self.url, written["url"])
         check_headers(credentials.headers)
+        _check_oauth(self.oauth, "url", self.url, credentials)
+        if self.oauth and variables_in(written["url"].partition("?")[2]):
+            raise ValidationError("url: With OAuth its query cannot hold a secret: whoever signs in sees the address.")
 
 
 class StdioConfig(SourceConfig, frozen=True):
@@ -135,13 +152,14 @@ class StdioConfig(SourceConfig, frozen=True):
 
 class OpenApiConfig(SourceConfig, frozen=True):
     connector = "tenants.sources.openapi.connector.OpenApiConnector"
-    credential_fields = ("headers", "auth")
+    credential_fields = ("headers", "auth", "client_secret")
 
     spec: Annotated[str, msgspec.Meta(min_length=1)]
     base_url: str | None = None
     server_variables: dict[str, str | int] = {}
     include: list[str] = []
     exclude: list[str] = []
+    oauth: OAuthConfig | None = None
 
     @property
     def document_path(self) -> str | None:
@@ -151,7 +169,11 @@ class OpenApiConfig(SourceConfig, frozen=True):
     def origin(self) -> str:
         # The document's host counts too: its address can hold variables, and it says where in a request secrets go.
         urls = (self.base_url, None if self.document_path else self.spec)
-        return " ".join(origin_of(url) if url else "-" for url in urls)
+        return " ".join(origin_of(url) if url else "-" for url in urls) + _with_provider(self.oauth)
+
+    @property
+    def protected_url(self) -> str:
+        return site_of(self.base_url or "")
 
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         if self.document_path is None:
@@ -162,11 +184,14 @@ class OpenApiConfig(SourceConfig, frozen=True):
             check_url("base_url", self.base_url, written["base_url"])
             if self.server_variables:
                 raise ValidationError("server_variables: They have no effect beside base_url. Give only one of them.")
-        elif credentials.headers or credentials.auth or variables_in(written.get("server_variables")):
+        elif credentials.headers or credentials.auth or self.oauth or variables_in(written.get("server_variables")):
             raise ValidationError(
                 "base_url: A source with credentials needs one, or its document would decide who receives them."
             )
         check_headers(credentials.headers)
+        _check_oauth(self.oauth, "base_url", self.base_url or "", credentials)
+        if self.oauth and not self.oauth.provider:
+            raise ValidationError("oauth.issuer: An API needs it, or else token_url.")
         for name, value in credentials.auth.items():
             if not value or not value.isprintable():
                 raise ValidationError(f"auth.{name}: The value is empty, or holds a control character.")
@@ -190,22 +215,36 @@ class SourceSpec:
     credentials: Credentials = field(repr=False)
     egress_allow: tuple[str, ...]
 
+    @property
+    def oauth(self) -> OAuthConfig | None:
+        return getattr(self.config, "oauth", None)
 
-def origin_of(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+    @property
+    def is_personal(self) -> bool:
+        """Whether each person reaches it through an account of their own."""
+        return self.oauth is not None and self.oauth.account == "member"
+
+    @cached_property
+    def binding(self) -> str:
+        """An account's tokens are used only while this stays equal."""
+        if (oauth := self.oauth) is None:
+            return ""
+        # People stay connected through a new secret or new scopes. The client can just ask for another token.
+        grant = (self.credentials.client_secret, oauth.scopes) if oauth.account == "client" else None
+        parts = (self.config.origin, self.config.protected_url, oauth.account, oauth.client_id, oauth.issuer, grant)
+        return salted_hmac("codemode.oauth", msgspec.json.encode(parts), algorithm="sha256").hexdigest()
 
 
-def check_url(name: str, url: str, written: str) -> None:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", url)
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ValidationError(f"{name}: Give a whole address, starting with https:// or http://.")
-    if parts.username is not None:
-        raise ValidationError(f"{name}: Move the user name and password to an Authorization header.")
+def _with_provider(oauth: OAuthConfig | None) -> str:
+    return f" {oauth.provider}" if oauth and oauth.provider else ""
+
+
+def _check_oauth(oauth: OAuthConfig | None, name: str, url: str, credentials: Credentials) -> None:
+    if oauth:
+        check_oauth_url(name, url)
+        oauth.check(credentials.client_secret, credentials.headers)
+    elif credentials.client_secret:
+        raise ValidationError("client_secret: It has no effect without oauth.")
 
 
 def check_headers(headers: Mapping[str, str]) -> None:

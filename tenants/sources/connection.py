@@ -14,13 +14,15 @@ from django.utils.module_loading import import_string
 
 from tenants.effects import Effect
 from tenants.redaction import CredentialFilter
-from tenants.sources.base import MAX_RESULT_BYTES, CallError, Connector, Listing, ToolCall, result_too_large
+from tenants.sources.base import MAX_RESULT_BYTES, Bearer, CallError, Connector, Listing, ToolCall, result_too_large
 from tenants.sources.config import SourceSpec
 from tenants.sources.health import Health
+from tenants.sources.oauth.accounts import Account, sign_in_needed
 from tenants.tasks import spawn
 
 logger = logging.getLogger(__name__)
 
+BEARER = "tenants.sources.oauth.tokens.AccountTokens"  # it loads the SDK, which most commands do without
 MAX_ERROR_CHARS = 2000
 RETRY_PAUSES_S = (0.1, 0.4, 1.0)
 MAX_RETRY_AFTER_S = 10  # a longer wait is the model's to decide on
@@ -28,21 +30,34 @@ MAX_WATCH_PAUSE_S = 60
 
 
 class Connection:
-    def __init__(self, spec: SourceSpec, on_health: Callable[[str], None] = lambda problem: None) -> None:
+    """With OAuth it serves one account, so that no token, session or state of health passes between people."""
+
+    def __init__(
+        self, spec: SourceSpec, account: Account | None = None, on_health: Callable[[str], None] = lambda problem: None
+    ) -> None:
         self.spec = spec
-        self._filter = CredentialFilter(spec.credentials.named_values())
+        self.account = account
+        self.used_at = time.monotonic()
+        self._bearer: Bearer | None = import_string(BEARER)(spec, account) if spec.oauth else None
+        self._own_filter = CredentialFilter(spec.credentials.named_values())
         self._health = Health(on_health)
         self._watching: asyncio.Task[None] | None = None
         self._users = 0
         self._retired = False
 
+    @property
+    def _filter(self) -> CredentialFilter:
+        return self._bearer.filter if self._bearer else self._own_filter
+
     @cached_property
     def _connector(self) -> Connector:
-        connector: Connector = import_string(self.spec.config.connector)(self.spec)
+        connector: Connector = import_string(self.spec.config.connector)(self.spec, self._bearer)
         return connector
 
     async def list_tools(self, document: bytes | None) -> Listing:
         with self._in_use():
+            if self._bearer:
+                await self._bearer.check()
             listing = await self._connector.list_tools(document)
             listed = msgspec.json.encode(listing)
             filtered = self._filter.json(listed)
@@ -72,6 +87,8 @@ class Connection:
             self._watching.cancel()
         if connector := vars(self).pop("_connector", None):
             await connector.close()
+        if self._bearer:
+            await self._bearer.close()
 
     async def _call_and_retry(self, call: ToolCall) -> bytes:
         pauses = iter(RETRY_PAUSES_S if call.effect is Effect.READ else ())
@@ -80,6 +97,8 @@ class Connection:
             try:
                 result = await self._connector.call(call)
             except CallError as error:
+                if error.code == "authorization_required":
+                    raise sign_in_needed(self.spec, call.caller) from None
                 pause = self._pause_before_retry(error, next(pauses, None))
                 if pause is None:
                     self._note_failure(error, time.monotonic() - began)
@@ -131,5 +150,6 @@ class Connection:
             raise CallError("tool_error", message, in_doubt=True) from None
         finally:
             self._users -= 1
+            self.used_at = time.monotonic()
             if self._retired:
                 self.retire()

@@ -14,8 +14,8 @@ import aiohttp
 from yarl import URL
 
 from tenants.allowlist import Allowlist
-from tenants.sources.base import result_too_large, unavailable
-from tenants.sources.config import origin_of
+from tenants.sources.addresses import origin_of
+from tenants.sources.base import Bearer, result_too_large, unavailable
 
 CONNECT_TIMEOUT_S = 5
 MAX_CONNECTIONS = 1024  # to one source
@@ -30,7 +30,8 @@ USER_AGENT = f"codemode/{version('codemode-platform')}"
 class GuardedClient:
     """A pool of connections to one origin. It follows no redirect elsewhere, so credentials cannot stray."""
 
-    def __init__(self, source: str, url: str, egress_allow: Iterable[str]) -> None:
+    def __init__(self, source: str, url: str, egress_allow: Iterable[str], bearer: Bearer | None = None) -> None:
+        self._bearer = bearer
         self._source = source
         self._origin = origin_of(url)
         self._host = urlsplit(url).hostname or ""
@@ -65,19 +66,34 @@ class GuardedClient:
 
         `follow` is whether to follow a 307 or 308. A URL object is sent as it is, while a string is quoted afresh.
         """
-        if self._session.closed:
-            raise unavailable(self._source, "its connection was closed")
         with self._network_errors():
             for _ in range(MAX_REDIRECTS + 1):
                 if (origin := origin_of(str(url))) != self._origin:
                     raise unavailable(self._source, f"it points to {origin}, which is not its own origin")
-                sent = self._session.request(method, URL(url), headers=headers, data=body, allow_redirects=False)
-                async with sent as response:
+                async with await self._send(method, URL(url), headers, body) as response:
                     if not follow or response.status not in (307, 308) or "Location" not in response.headers:
                         yield response
                         return
                     url = urljoin(str(url), response.headers["Location"])
         raise unavailable(self._source, "it redirects in a loop")
+
+    async def _send(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
+    ) -> aiohttp.ClientResponse:
+        async def send(headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+            if self._session.closed:
+                raise unavailable(self._source, "its connection was closed")
+            return await self._session.request(method, url, headers=headers, data=body, allow_redirects=False)
+
+        if self._bearer is None:
+            return await send(headers)
+        others = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+        token = await self._bearer.token()
+        response = await send(others | {"Authorization": f"Bearer {token}"})
+        if response.status != 401:
+            return response
+        response.release()  # it was refused, so sending it again repeats no write
+        return await send(others | {"Authorization": f"Bearer {await self._bearer.token(rejected=token)}"})
 
     async def chunks(self, response: aiohttp.ClientResponse, max_bytes: int | None) -> AsyncGenerator[bytes, None]:
         """The body as it arrives. Only a few large ones are read at once: the rest wait in the network, not here.

@@ -13,7 +13,7 @@ import msgspec
 
 from tenants.database import in_thread
 from tenants.scoping import tenant_scope
-from tenants.sources.base import CallError, Connector, Listing, ToolCall, ToolListing
+from tenants.sources.base import Bearer, CallError, Connector, Listing, ToolCall, ToolListing
 from tenants.sources.config import PythonConfig, SourceSpec
 from tenants.toolset import PythonTool, ToolError, Toolset
 from tenants.validation import suggestion
@@ -23,8 +23,8 @@ MAX_THREADS = 32
 
 
 class PythonConnector(Connector):
-    def __init__(self, spec: SourceSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: SourceSpec, bearer: Bearer | None) -> None:
+        super().__init__(spec, bearer)
         assert isinstance(spec.config, PythonConfig)
         self._toolset_name = spec.config.toolset
         self._tools: dict[str, PythonTool] | None = None

@@ -18,7 +18,7 @@ from tenants.scoping import every_tenant
 from tenants.services import changes
 from tenants.services.fields import at
 from tenants.services.policies import delete_policy
-from tenants.services.sources import CONNECTION, delete_source, store_document
+from tenants.services.sources import CONNECTION, delete_source, store_document, store_settings
 from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
 from tenants.sources.config import SourceSpec
 from tenants.sync import ToolChanges, fetch_tools_once, store_failure, store_tools
@@ -97,7 +97,9 @@ def _fetch_listings(draft: Draft, documents: Documents, report: Report) -> Listi
     for source, answer in zip(sources, answers, strict=True):
         if not isinstance(answer, CallError):
             continue
-        if not changes.differences(source, CONNECTION) and documents[source.name] == source.document():
+        if answer.code == "authorization_required":  # nobody can connect a source before it is saved
+            report.warnings.append(answer.message)
+        elif not changes.differences(source, CONNECTION) and documents[source.name] == source.document():
             report.warnings.append(f"{answer.message} It keeps the tools that it had.")
         else:
             problems.append(f"{draft.places[source.name]}: {answer.message}")
@@ -131,14 +133,14 @@ def _save(draft: Draft, documents: Documents, listings: Listings, report: Report
 
 
 def _save_source(source: Source, document: bytes | None, listing: Listing | CallError | None, report: Report) -> None:
-    report.note(changes.save(_OPERATOR, source))
+    report.note(store_settings(_OPERATOR, source))
     report.note(store_document(_OPERATOR, source, document))
     if isinstance(listing, Listing):
         tools = store_tools(source, listing)
         report.changes += describe_changes(tools)
         report.warnings += tools.warnings
     elif listing:
-        store_failure(source, listing.message)
+        store_failure(source, listing)
     else:
         report.warnings.append(f"Source {source.name} stays disabled, as an admin left it.")
     report.warnings += advise_on_effects(source)

@@ -37,6 +37,8 @@ def confined(settings, upstream):
         return []
     kept = {name: value for name, value in settings.items() if name not in ("toolset", "command", "cwd", "env")}
     kept |= {name: upstream.url for name in ("url", "spec", "base_url") if name in kept}
+    if isinstance(oauth := kept.get("oauth"), dict):
+        kept["oauth"] = oauth | {name: upstream.url for name in oauth if name == "issuer" or name.endswith("_url")}
     return kept | ({"kind": "mcp"} if kept.get("kind") in ("python", "stdio") else {})
 
 

@@ -5,22 +5,25 @@ import re
 
 from tests.support.approvals import paused, pending
 from tests.support.console import Session, member_session, operator_session
+from tests.support.oauth import Flow
 from tests.support.platform import http
 
 ACTORS = ["anonymous", "outsider", "agent", "auditor", "admin", "operator"]
 
 # The least that may use each route. The outsider is another tenant's admin, and the execution is none of theirs.
 ROUTES = {
-    "anonymous": "root admin:login admin:logout company-sign-in company-callback join api-schema api-docs",
-    "outsider": "admin:index admin:password_change tenants",
+    "anonymous": """root admin:login admin:logout company-sign-in company-callback join api-schema api-docs
+        oauth-resource oauth-server oauth-registration oauth-token oauth-revocation""",
+    "outsider": "admin:index admin:password_change tenants oauth-authorization",
     "agent": """overview executions calls playground playground-tools tools tool approvals api-approval-list
-        api-execution-list api-execution-export api-call-list api-call-export api-tool-list api-tool-detail""",
+        clients api-execution-list api-execution-export api-call-list api-call-export api-tool-list api-tool-detail
+        connections connection connection-end connection-return""",
     "auditor": """execution call changes approval api-approval-detail
         api-execution-detail api-execution-call-list api-change-list api-statistics""",
     "admin": """execution-cancel sources source-add source source-edit source-sync source-enable source-disable
         source-delete policies policy-add policy-preview policy-suggestions policy policy-delete keys key-add key
         key-rotate key-revoke members invite invitation-withdraw member member-remove
-        approval-settings policy-rehearse tool-changes tool-changes-accept
+        client-revoke approval-settings policy-rehearse tool-changes tool-changes-accept
         api-approval-approve api-approval-reject api-approval-settings api-policy-rehearse api-tool-change-list
         api-execution-cancel api-source-list api-source-detail api-source-disable api-source-enable api-source-sync
         api-source-test api-policy-list api-policy-detail api-key-list api-key-detail api-key-rotate api-member-list
@@ -35,6 +38,7 @@ NAME_NO_ROW = (
     "tool",
     "api-tool-detail",
     "api-policy-rehearse",
+    "oauth-resource",
 )  # both tenants have the tool; any name can be rehearsed
 # The operator's request would change what other tests' tenants may do. Tests with a server of their own make it.
 BIND_EVERY_TENANT = ("guardrails", "api-guardrails")
@@ -78,6 +82,12 @@ class World:
         paused(self.tenant.execute("await callTool('data_filter_records', {values: [1], min: 0})"))
         return pending(self.tenant)[-1]["id"]
 
+    def allow_client(self):
+        """The admin's, which no lesser member may revoke."""
+        Flow(self.tenant, self.sessions["admin"]).code()
+        page = self.sessions["admin"].get(f"t/{self.tenant.slug}/clients/")
+        return re.search(r"/clients/(\d+)/revoke/", page.text)[1]
+
     def subject(self, route):
         """What the route's address names, made anew, since the request may end it."""
         from django.contrib.auth.models import User
@@ -85,15 +95,20 @@ class World:
         from tenants.models import OperatorKey
 
         name = f"{self.tenant.slug}-{next(self.numbers)}"
+        oauth = {"account": "member", "client_id": "c", "authorization_url": self.upstream.url}
+        oauth["token_url"] = self.upstream.url
         makers = {
             "approval": self.request_approval,
             "call": lambda: self.call["id"],
             "execution": lambda: self.call["execution"],
             "source": lambda: self.create("sources/", **self.upstream.source(name=name))["name"],
+            "connection": lambda: self.create("sources/", **self.upstream.source(name=name, oauth=oauth))["name"],
             "tool": lambda: "data_aggregate_sum",
             "policy": lambda: self.create("policies/", name=name)["name"],
             "key": lambda: self.create("keys/")["id"],
             "member": lambda: self.create("members/", user=User.objects.create_user(name).username)["id"],
+            "client": self.allow_client,
+            "oauth": lambda: "mcp",
             "invitation": lambda: self.create("invitations/")["id"],
             "join": lambda: self.create("invitations/")["link"].split("/")[-2],
             "user": lambda: User.objects.create_user(name).pk,

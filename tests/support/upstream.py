@@ -23,9 +23,9 @@ class HttpReply(Exception):
 class LoopbackServer(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, handler):
-        super().__init__(("127.0.0.1", 0), handler)
-        self.origin = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, handler, host="127.0.0.1"):
+        super().__init__((host, 0), handler)
+        self.origin = f"http://{host}:{self.server_port}"
         self.connections = []
 
     def __enter__(self):

@@ -24,7 +24,9 @@ def stored_credentials(source: Source) -> dict[str, list[str]]:
         credentials = source.credentials()
     except DecryptionError:
         return {}
-    return {name: list(getattr(credentials, name)) for name in ("headers", "auth", "env") if getattr(credentials, name)}
+    names = {name: list(getattr(credentials, name)) for name in ("headers", "auth", "env")}
+    names["client_secret"] = ["client secret"] if credentials.client_secret else []
+    return {field: found for field, found in names.items() if found}
 
 
 class SourceForm(forms.Form):
@@ -62,7 +64,8 @@ class SourceForm(forms.Form):
         if source:
             del self.fields["name"]
         for name in self.stored.keys() & self.fields.keys():
-            self.fields[name].widget.attrs["stored"] = self.stored[name]
+            is_pairs = isinstance(self.fields[name], SecretsField)
+            self.fields[name].widget.attrs |= {"stored": self.stored[name]} if is_pairs else {"placeholder": "Stored"}
 
     def main_fields(self) -> list[forms.BoundField]:
         return [field for field in self if field.name not in self.ADVANCED]
@@ -82,14 +85,75 @@ class SourceForm(forms.Form):
         return None
 
 
-class McpForm(SourceForm):
+class HttpSourceForm(SourceForm):
+    """The setting `oauth` is spread over the fields that start with its name."""
+
+    PARTS = ("client_id", "scopes", "issuer", "authorization_url", "token_url", "revocation_url")
+
+    oauth = forms.ChoiceField(
+        label="OAuth account",
+        required=False,
+        choices=[
+            ("", "None"),
+            ("member", "Each member's own"),
+            ("shared", "One that an admin connects for everyone"),
+            ("client", "Client credentials"),
+        ],
+        help_text="For people's accounts, most MCP servers need nothing more. An API needs a client and a provider.",
+    )
+    oauth_client_id = forms.CharField(
+        label="Client ID", required=False, help_text="Once it is saved, the source's page shows its redirect URI."
+    )
+    client_secret = forms.CharField(
+        required=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text="Stored encrypted, and never shown again.",
+    )
+    oauth_scopes = LinesField(label="Scopes", required=False, help_text="One a line.")
+    oauth_issuer = forms.CharField(
+        label="Issuer",
+        required=False,
+        widget=example("https://login.example"),
+        help_text="If it publishes no metadata, give the addresses below instead.",
+    )
+    oauth_authorization_url = forms.CharField(label="Authorization URL", required=False)
+    oauth_token_url = forms.CharField(label="Token URL", required=False)
+    oauth_revocation_url = forms.CharField(label="Revocation URL", required=False)
+
+    def __init__(self, source: Source | None, data: Any = None, files: Any = None) -> None:
+        super().__init__(source, data, files)
+        oauth = self.initial.get("oauth", {})
+        parts = {f"oauth_{name}": oauth.get(name) for name in self.PARTS}
+        self.initial = {**self.initial, **parts, "oauth": oauth.get("account")}
+        self.order_fields([name for name in self.fields if name != "oauth"])
+
+    def oauth_fields(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name.startswith("oauth_") or field.name == "client_secret"]
+
+    def main_fields(self) -> list[forms.BoundField]:
+        return [field for field in super().main_fields() if field not in self.oauth_fields()]
+
+    def values(self) -> dict[str, Any]:
+        values = super().values()
+        others = {name: value for name, value in values.items() if not name.startswith("oauth")}
+        if others == values:
+            return values
+        parts = {name: value for name in self.PARTS if (value := self.cleaned_data[f"oauth_{name}"])}
+        if account := self.cleaned_data["oauth"]:
+            return others | {"oauth": {"account": account, **parts}}
+        if not self.initial["oauth"]:
+            raise ValidationError("oauth: Choose whose account it uses, or empty the OAuth client and provider.")
+        return others | {"oauth": None}
+
+
+class McpForm(HttpSourceForm):
     title, about, icon = "MCP server", "Streamable HTTP or SSE, by URL", "lan"
 
     url = forms.CharField(label="URL", widget=example("https://crm.example/mcp"))
     headers = SecretsField(BEARER, help_text="Sent with every request. Stored encrypted, and never shown again.")
 
 
-class OpenApiForm(SourceForm):
+class OpenApiForm(HttpSourceForm):
     title, about, icon = "OpenAPI", "A REST API, by URL or upload", "api"
 
     spec = forms.CharField(label="Document", required=False, widget=example("https://api.example/openapi.json"))

@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404
 from django.template.defaultfilters import pluralize
 from django.views.generic import TemplateView
 
+from codemode_platform.console.catalog.connections import oauth_details
 from codemode_platform.console.catalog.forms import FORMS, SourceForm, stored_credentials
 from codemode_platform.console.catalog.streaming import Report, streamed
 from codemode_platform.console.catalog.tool_changes import claims
@@ -97,6 +98,7 @@ class SourceStatus(SourcePage, TemplateView):
             tool_count=len(effects),
             assumed=effects.count((Effect.DESTRUCTIVE, True)),
             credentials=[name for names in credentials.values() for name in names],
+            oauth=oauth_details(self, self.source),
             claim_count=claims().filter(source=self.source).count(),
             advice=list(advise_on_effects(self.source)),
         )
@@ -112,9 +114,8 @@ class SourceFormPage(Page, TemplateView):
         def test() -> Report:
             listing = try_source(self.caller, source, form.values() | fixed, form.upload())
             names = [tool.own_name for tool in listing.tools]
-            return Report(
-                f"It answers, with {_tools(names)}. Nothing is saved yet.", [some_of(names)], listing.warnings
-            )
+            found = "" if listing.is_partial and not names else f", with {_tools(names)}"
+            return Report(f"It answers{found}. Nothing is saved yet.", [some_of(names)], listing.warnings)
 
         def save() -> Report:
             saved, tools = save_source(self.caller, source, form.values() | fixed, form.upload())

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from codemode_platform.console.catalog import sources, tool_changes, tools
+from codemode_platform.console.catalog import connections, sources, tool_changes, tools
 
 urlpatterns = [
     path("sources/", sources.SourceList.as_view(), name="sources"),
@@ -12,6 +12,10 @@ urlpatterns = [
     path("sources/<slug:name>/enable/", sources.SourceSwitch.as_view(enabled=True), name="source-enable"),
     path("sources/<slug:name>/disable/", sources.SourceSwitch.as_view(enabled=False), name="source-disable"),
     path("sources/<slug:name>/delete/", sources.SourceDelete.as_view(), name="source-delete"),
+    path("connections/", connections.Connections.as_view(), name="connections"),
+    path("connections/<slug:name>/", connections.Connect.as_view(), name="connection"),
+    path("connections/<slug:name>/end/", connections.Disconnect.as_view(), name="connection-end"),
+    path("connections/<slug:name>/callback/<slug:provider>/", connections.Callback.as_view(), name="connection-return"),
     path("tool-changes/", tool_changes.ToolChanges.as_view(), name="tool-changes"),
     path("tool-changes/accept/", tool_changes.AcceptEffect.as_view(), name="tool-changes-accept"),
     path("tools/", tools.ToolList.as_view(), name="tools"),

@@ -11,7 +11,7 @@ import msgspec
 from mcp.shared.inbound import encode_header_value, mcp_param_headers, x_mcp_header_map
 
 from tenants.effects import NOT_READ, Effect
-from tenants.sources.base import MAX_TOOLS, CallError, Connector, Listing, ToolCall, ToolListing, unavailable
+from tenants.sources.base import MAX_TOOLS, Bearer, CallError, Connector, Listing, ToolCall, ToolListing, unavailable
 from tenants.sources.config import McpConfig, SourceSpec, StdioConfig
 from tenants.sources.egress import GuardedClient
 from tenants.sources.mcp.messages import INVALID_PARAMS, METHOD_NOT_FOUND, Message, as_utf8, value_of
@@ -40,8 +40,8 @@ class _SessionConnector(Connector):
 
     open_timeout_s: int
 
-    def __init__(self, spec: SourceSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: SourceSpec, bearer: Bearer | None) -> None:
+        super().__init__(spec, bearer)
         self._session: Session | None = None
         self._opening: asyncio.Task[Session | CallError] | None = None
         self._has_watched = False
@@ -148,6 +148,8 @@ class _SessionConnector(Connector):
             self._opening = spawn(self._try_opening())
         opened = await asyncio.shield(self._opening)
         if isinstance(opened, CallError):
+            if opened.code == "authorization_required":
+                raise CallError(opened.code, opened.message)
             # No tool was called, so none is in doubt.
             raise CallError("upstream_unavailable", opened.message, retry_after_s=opened.retry_after_s)
         return opened
@@ -171,10 +173,10 @@ class _SessionConnector(Connector):
 class McpConnector(_SessionConnector):
     open_timeout_s = 8
 
-    def __init__(self, spec: SourceSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: SourceSpec, bearer: Bearer | None) -> None:
+        super().__init__(spec, bearer)
         assert isinstance(spec.config, McpConfig)
-        self._client = GuardedClient(spec.name, spec.config.url, spec.egress_allow)
+        self._client = GuardedClient(spec.name, spec.config.url, spec.egress_allow, bearer)
         self._address = (spec.name, self._client, spec.config.url, spec.credentials.headers)
 
     async def _open(self, on_failure: AsyncExitStack) -> Session:

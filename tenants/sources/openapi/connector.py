@@ -7,8 +7,9 @@ import msgspec
 from yarl import URL
 
 from tenants.effects import Effect
-from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Connector, Listing, ToolCall, unavailable
-from tenants.sources.config import OpenApiConfig, SourceSpec, origin_of
+from tenants.sources.addresses import origin_of
+from tenants.sources.base import MAX_DOCUMENT_BYTES, Bearer, CallError, Connector, Listing, ToolCall, unavailable
+from tenants.sources.config import OpenApiConfig, SourceSpec
 from tenants.sources.egress import MAX_REDIRECTS, GuardedClient
 from tenants.sources.openapi.listing import list_operations
 from tenants.sources.openapi.parsing import DocumentError
@@ -20,11 +21,11 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class OpenApiConnector(Connector):
-    def __init__(self, spec: SourceSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: SourceSpec, bearer: Bearer | None) -> None:
+        super().__init__(spec, bearer)
         assert isinstance(spec.config, OpenApiConfig)
         self._config = spec.config
-        self._clients: dict[str, GuardedClient] = {}  # by origin
+        self._clients: dict[tuple[str, Bearer | None], GuardedClient] = {}  # by origin
 
     async def list_tools(self, document: bytes | None) -> Listing:
         name, url = self.spec.name, ""
@@ -33,7 +34,10 @@ class OpenApiConnector(Connector):
                 document, url = await self._fetch_document()
             if document is None:
                 raise DocumentError("none is stored")
-            return await asyncio.to_thread(list_operations, name, self._config, self.spec.credentials, document, url)
+            credentials = self.spec.credentials
+            if self.bearer:  # so that no tool takes a token as an argument
+                credentials = msgspec.structs.replace(credentials, headers=credentials.headers | {"Authorization": ""})
+            return await asyncio.to_thread(list_operations, name, self._config, credentials, document, url)
         except DocumentError as error:
             raise CallError("upstream_unavailable", f"The document of source {name} is unusable: {error}.") from None
 
@@ -44,7 +48,7 @@ class OpenApiConnector(Connector):
         if not base_url:
             raise unavailable(self.spec.name, "it has no base_url, and has not been synced since it lost it")
         request = build_request(route, base_url, self.spec.credentials, call.arguments)
-        url, client, may_write = request.url, self._client(request.url), call.effect is not Effect.READ
+        url, client, may_write = request.url, self._client(request.url, self.bearer), call.effect is not Effect.READ
         # Only these two statuses say that nothing was done yet, and that the same request is wanted elsewhere.
         repeats_on = (307, 308) if may_write or request.method not in ("GET", "HEAD") else _REDIRECTS
         for _ in range(MAX_REDIRECTS + 1):
@@ -59,22 +63,26 @@ class OpenApiConnector(Connector):
         for client in self._clients.values():
             await client.close()
 
-    def _client(self, url: URL) -> GuardedClient:
-        if (origin := _origin(url)) not in self._clients:
-            self._clients[origin] = GuardedClient(self.spec.name, str(url), self.spec.egress_allow)
-        return self._clients[origin]
+    def _client(self, url: URL, bearer: Bearer | None) -> GuardedClient:
+        if (key := (_origin(url), bearer)) not in self._clients:
+            self._clients[key] = GuardedClient(self.spec.name, str(url), self.spec.egress_allow, bearer)
+        return self._clients[key]
 
     async def _fetch_document(self) -> tuple[bytes, str]:
         """Also returns the address that it was found at."""
         url, base_url = URL(self._config.spec), self._config.base_url
-        is_trusted = True
+        is_trusted, wants_token = True, False  # most documents are public, and are read before anyone has connected
         for _ in range(MAX_REDIRECTS + 1):
             # Once another host has had a say in the address, it is not asked with credentials.
             is_trusted = is_trusted and base_url is not None and _origin(url) == _origin(URL(base_url))
-            headers, client = self.spec.credentials.headers if is_trusted else {}, self._client(url)
+            headers = self.spec.credentials.headers if is_trusted else {}
+            client = self._client(url, self.bearer if is_trusted and wants_token else None)
             async with client.request("GET", url, headers, follow=False) as response:
                 if response.status == 200:
                     return await _read_document(client, response), str(url)
+                if response.status in (401, 403) and self.bearer and is_trusted and not wants_token:
+                    wants_token = True
+                    continue
                 if response.status not in _REDIRECTS or (target := _redirect(response)) is None:
                     raise unavailable(self.spec.name, f"its document's address answers HTTP {response.status}")
                 url = target

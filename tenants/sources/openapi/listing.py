@@ -8,8 +8,9 @@ from django.core.exceptions import ValidationError
 
 from tenants.effects import Effect
 from tenants.progress import report
+from tenants.sources.addresses import check_url
 from tenants.sources.base import MAX_DOCUMENT_BYTES, MAX_TOOLS, Listing, ToolListing
-from tenants.sources.config import Credentials, OpenApiConfig, check_url
+from tenants.sources.config import Credentials, OpenApiConfig
 from tenants.sources.openapi import swagger
 from tenants.sources.openapi.arguments import PLACEHOLDER, Arguments
 from tenants.sources.openapi.document import Document, Node, mapping, prose, sequence

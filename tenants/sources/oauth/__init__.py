@@ -1,0 +1,1 @@
+"""OAuth towards sources, on the MCP SDK's client. That loads slowly, so `accounts` and `config` do without it."""
