@@ -7,7 +7,7 @@ import pytest
 from django.core.management import CommandError
 
 from tests.support.console import PASSWORD, Session, chromium_page, member_session
-from tests.support.oauth import allow
+from tests.support.oauth import Flow, allow
 from tests.support.platform import Tenant, eventually, http, in_background
 from tests.support.provider import CLIENT, SECRET, Provider, approve, connect, start_sign_in
 
@@ -107,6 +107,7 @@ def test_each_member_is_themselves(make_connected, provider, kind):
     becomes(bob, tenant, "bob")
     assert [play(person, tenant, SAVE)["echo"] for person in (ada, bob, ada)] == ["Bearer [redacted]"] * 3
     assert provider.saved == ["ada", "bob", "ada"]
+    assert Flow(tenant, bob).connect().execute(WHOAMI).value["person"] == "bob"  # so not with his client's token
     assert f"{ada.username}, the admin who" in ada.get(f"t/{tenant.slug}/sources/up/status/").text
 
     ada.submit(f"t/{tenant.slug}/connections/up/end/")
