@@ -51,7 +51,8 @@ def history(tenant_ids: dict[str, int], callers: dict[str, list[str]]) -> Iterat
         shared = {"tenant_id": tenant_ids[slug], "caller": caller, "caller_name": caller, "started_at": at}
         shared |= {"result": PAYLOAD, "result_size": len(PAYLOAD), "result_sha256": "0" * 64}
         ids = [f"{int(at * 1000):012x}7{seq:03x}8{random.getrandbits(60):015x}" for seq in range(count + 1)]
-        execution = ExecutionRow(id=ids[0], kind="script", process=ids[0], policy="default", call_count=count, **shared)
+        kind = {"kind": "script", "policy": "default", "caller_role": "agent"}
+        execution = ExecutionRow(id=ids[0], process=ids[0], call_count=count, **kind, **shared)
         execution.status = pick({"succeeded": 95, "failed": 5, "interrupted": 0.01})
         execution.error_code = "script_error" if execution.status == "failed" else ""
         execution.script, execution.duration_ms = "await callTool('crm', {});\n" * count, random.lognormvariate(4, 1)
