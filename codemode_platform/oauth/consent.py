@@ -19,6 +19,7 @@ from oauthlib.common import add_params_to_uri
 from codemode_platform.console.site import site
 from codemode_platform.oauth.clients import ClientRefused
 from codemode_platform.oauth.documents import load_document
+from codemode_platform.oauth.popups import keeps_opener
 from codemode_platform.oauth.redirects import destination
 from codemode_platform.oauth.resources import SCOPE, issuer, tenant_named_by
 from tenants.identity import membership
@@ -26,7 +27,7 @@ from tenants.models import Member, Tenant
 
 
 # Chromium holds every redirect that follows a form to `form-action`, the client's own further ones included.
-@method_decorator([never_cache, csp_replace({"form-action": None})], "dispatch")
+@method_decorator([keeps_opener, never_cache, csp_replace({"form-action": None})], "dispatch")
 class Consent(BaseAuthorizationView):
     """The form posts to the same address, which is validated afresh, so nothing rests on hidden fields.
 

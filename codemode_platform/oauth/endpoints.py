@@ -25,6 +25,7 @@ CORS = {
 @method_decorator(csrf_exempt, "dispatch")
 class Endpoint(View):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        request.encoding = "utf-8"  # Java's clients label their ASCII forms ISO-8859-1, which Django refuses
         try:
             response = super().dispatch(request, *args, **kwargs)
         except OAuth2Error as error:

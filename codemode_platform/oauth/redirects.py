@@ -35,4 +35,5 @@ def destination(uri: str) -> str:
     parts = urlsplit(uri)
     if parts.scheme not in ("http", "https"):  # it may be a browser, or a site that has claimed the scheme
         return f"whatever opens {parts.scheme}: links on your device"
-    return "an application on your own device" if parts.hostname in LOOPBACK else str(parts.hostname)
+    # Any program can listen there, and present a well-known client's id.
+    return "whichever program is listening on your device" if parts.hostname in LOOPBACK else str(parts.hostname)

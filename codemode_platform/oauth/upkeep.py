@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from django.contrib.sessions.models import Session
 from django.db import DatabaseError
 from django.utils import timezone
 from oauth2_provider.models import Application
@@ -40,6 +41,7 @@ def prune() -> None:
             ClientToken.objects.filter(expires_at__lt=now),
             ClientGrant.objects.filter(expires_at__lt=now),
             Application.objects.filter(registration__kept_until__lt=now),
+            Session.objects.filter(expire_date__lt=now),
         ):
             while batch := list(expired.values_list("pk", flat=True)[:BATCH]):
                 expired.filter(pk__in=batch).delete()

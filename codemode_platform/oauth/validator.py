@@ -47,7 +47,7 @@ class Validator(OAuth2Validator):
         token = grants.find_token(request.client.client_id, secret, kind)
         if token is None or not token.grant.member.user.is_active:
             return False
-        resources = [value for name, value in request.decoded_body if name == "resource"]
+        resources = [value for name, value in request.decoded_body if name == "resource" and value]
         if resources and tenant_named_by(resources) != token.grant.tenant.slug:
             raise CustomOAuth2Error("invalid_target", description="This grant is for another resource.")
         request.presented, request.user, request.scopes = token, token.grant.member.user, [SCOPE]
@@ -58,6 +58,12 @@ class Validator(OAuth2Validator):
 
     def get_code_challenge_method(self, code: str, request: Any) -> str:
         return "S256"
+
+    def get_default_redirect_uri(self, client_id: str, request: Any) -> str:
+        """OAuth 2.1 lets a token request leave it out, as PKCE binds the code."""
+        if isinstance(token := getattr(request, "presented", None), ClientToken):
+            return token.grant.redirect_uri
+        return str(request.client.default_redirect_uri)
 
     def confirm_redirect_uri(self, client_id: str, code: str, redirect_uri: str, client: Any, request: Any) -> bool:
         if redirect_uri != request.presented.grant.redirect_uri:

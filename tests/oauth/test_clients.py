@@ -87,6 +87,7 @@ def test_documents_shaped_like_real_clients_are_accepted(flow, second_node, docu
         client = Flow(tenant, flow.session, documents.publish(client_name=name, **metadata), redirect)
         page = flow.session.get(client.address()).text
         assert name in page and redirect in page and "published by <strong>127.0.0.1" in page
+        assert ("whichever program" in page) == redirect.startswith("http:")
         assert knock(client.connect()).status_code == 200
         assert client.refresh(client.tokens["refresh_token"], scope="mcp offline_access").status_code == 200
     assert len(documents.fetched) == len(SHAPES)
@@ -127,6 +128,19 @@ def test_native_and_hosted_redirects_work(flow, redirect):
     sent_to = allow(flow.session, client.address())
     assert sent_to.startswith(redirect)
     assert knock(client.holder(client.exchange(query_of(sent_to)["code"]))).status_code == 200
+
+
+@pytest.mark.parametrize("registered", [["http://127.0.0.1/callback"], [*CURSOR, REDIRECT]])
+def test_a_token_request_may_leave_out_the_redirect_and_resource(flow, registered):
+    flow.client_id = register(flow.tenant.platform, redirect_uris=registered).json()["client_id"]
+    assert knock(flow.holder(flow.exchange(flow.code(), redirect_uri=None, resource=""))).status_code == 200
+
+
+def test_a_form_may_name_another_charset(flow):
+    flow.connect()
+    form = {"grant_type": "refresh_token", "client_id": flow.client_id, "refresh_token": flow.tokens["refresh_token"]}
+    headers = {"Content-Type": "application/x-www-form-urlencoded; charset=ISO-8859-1"}
+    assert http.post(f"{flow.tenant.platform.url}/oauth/token", data=form, headers=headers).status_code == 200
 
 
 def test_a_client_with_a_secret_must_send_it(flow):

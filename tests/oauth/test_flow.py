@@ -74,6 +74,20 @@ def test_the_official_client_connects_from_a_bare_address(platform, make_tenant)
     assert answer["iss"] == platform.url
 
 
+def test_a_popup_can_report_to_the_page_that_opened_it(flow):
+    platform = flow.tenant.platform
+    with LoopbackServer(Callback) as client, chromium_page(platform) as page:
+        page.context.add_cookies(
+            [{"name": "sessionid", "value": flow.session.cookies["sessionid"], "url": platform.url}]
+        )
+        page.goto(client.origin)
+        with page.expect_popup() as opened:
+            page.evaluate("address => { open(address) }", flow.address(redirect_uri=f"{client.origin}/callback"))
+        opened.value.click("[name=allow]")
+        opened.value.wait_for_url(f"{client.origin}/callback?*")
+        assert opened.value.evaluate("opener !== null")
+
+
 @pytest.mark.parametrize(("host", "transport"), [("127.0.0.1", "sse"), ("localhost", "mcp"), ("127.0.0.1", "mcp/")])
 def test_each_address_of_the_endpoint_is_a_resource(flow, host, transport):
     endpoint = f"http://{host}:{flow.tenant.platform.port}/t/{flow.tenant.slug}/{transport}"

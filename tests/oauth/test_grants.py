@@ -177,3 +177,4 @@ def test_pruning_keeps_only_what_can_still_be_used(flow, monkeypatch):
     assert left_after(2) == ([("refresh",)], [(flow.client_id,)])
     assert left_after(31) == ([], [(flow.client_id,)])
     assert left_after(91) == ([], [])
+    assert sql(platform, "SELECT * FROM django_session") == []

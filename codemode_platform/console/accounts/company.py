@@ -1,5 +1,7 @@
 """Signing in through the company's OpenID Connect provider."""
 
+from copy import copy
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -8,16 +10,19 @@ from authlib.integrations.django_client import OAuth
 from django.conf import settings
 from django.contrib.auth import login
 from django.contrib.auth.views import RedirectURLMixin
+from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.decorators import method_decorator
 from django.views import View
 
 from codemode_platform.console.accounts.views import PASSWORD_BACKEND, notice
+from codemode_platform.oauth.popups import keeps_opener
 from tenants.services.users import user_for_identity
 
-SESSION_S = 12 * 3600  # after which the provider is asked again whether this person still works there
-_NEXT = "after_sign_in"
+SESSION_LIFE = timedelta(hours=12)  # after which the provider is asked again whether this person still works there
+_COOKIE = "company_sign_in"
 
 
 @cache
@@ -33,6 +38,14 @@ def _provider() -> Any:
     )
 
 
+def _with_attempt(request: HttpRequest, cookie: str | None = None) -> HttpRequest:
+    """Authlib keeps an attempt in the session. This one is a signed cookie, so that strangers add no rows."""
+    attempt = copy(request)
+    attempt.session = SessionStore(cookie)
+    return attempt
+
+
+@method_decorator(keeps_opener, "dispatch")
 class _Step(View):
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if not settings.CODEMODE_OIDC:
@@ -51,15 +64,20 @@ class Begin(RedirectURLMixin, _Step):
     next_page = "admin:index"
 
     def get(self, request: HttpRequest) -> HttpResponse:
-        request.session[_NEXT] = self.get_success_url()
+        attempt = _with_attempt(request)
+        attempt.session["next"] = self.get_success_url()
         callback = settings.CODEMODE_PUBLIC_URL + reverse("company-callback")
-        response: HttpResponse = _provider().authorize_redirect(request, callback)
+        response: HttpResponse = _provider().authorize_redirect(attempt, callback)
+        attempt.session.save()
+        cookie, secure = str(attempt.session.session_key), settings.SESSION_COOKIE_SECURE
+        response.set_cookie(_COOKIE, cookie, secure=secure, httponly=True, samesite="Lax")
         return response
 
 
 class Finish(_Step):
     def get(self, request: HttpRequest) -> HttpResponse:
-        claims = _provider().authorize_access_token(request).get("userinfo")
+        attempt = _with_attempt(request, request.COOKIES.get(_COOKIE))
+        claims = _provider().authorize_access_token(attempt).get("userinfo")
         if not claims:
             return notice(request, 502, "Sign-in failed", "The provider sent no ID token.")
         email = claims.get("email") if claims.get("email_verified") is True else None
@@ -68,7 +86,8 @@ class Finish(_Step):
         )
         if not user.is_active:
             return notice(request, 403, "Not allowed", "The operator has deactivated this account.")
-        following = request.session.pop(_NEXT, "admin:index")
         login(request, user, PASSWORD_BACKEND)
-        request.session.set_expiry(SESSION_S)
-        return redirect(following)
+        request.session.set_expiry(SESSION_LIFE)  # a number of seconds would start again at each write
+        response = redirect(attempt.session["next"])
+        response.delete_cookie(_COOKIE)
+        return response
