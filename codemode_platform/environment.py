@@ -51,7 +51,7 @@ def public_url() -> str:
         parts = urlsplit(url)
         is_origin = parts.scheme in ("http", "https") and url.lower() == f"{parts.scheme}://{parts.netloc.lower()}"
         if not url or (is_origin and parts.hostname and parts.port != 0):
-            return url.lower()
+            return url.lower().removesuffix(":443" if parts.scheme == "https" else ":80")  # as clients write it
     raise ImproperlyConfigured(f"CODEMODE_PUBLIC_URL must look like https://codemode.example, with no path; got {url}")
 
 

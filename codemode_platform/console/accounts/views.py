@@ -17,6 +17,7 @@ from django.views.generic import FormView
 from codemode_platform.console.forms import show_errors
 from codemode_platform.console.pages import SignedInPage
 from codemode_platform.console.site import site
+from codemode_platform.oauth.popups import keeps_opener
 from tenants.identity import tenants_of
 from tenants.services.members import accept_invitation, find_invitation
 from tenants.services.users import note_new_password
@@ -30,6 +31,7 @@ class Home(SignedInPage):
         return redirect("overview", tenants[0].slug) if len(tenants) == 1 else redirect("tenants")
 
 
+@method_decorator(keeps_opener, "dispatch")
 class SignIn(LoginView):
     template_name = "console/accounts/login.html"
 
