@@ -16,6 +16,7 @@ from tenants.callers import Caller, Power
 from tenants.encryption import DecryptionError
 from tenants.models import Change, Source, SourceAccount, Tenant
 from tenants.services import changes
+from tenants.sources.addresses import site_of
 from tenants.sources.config import SourceSpec
 from tenants.sources.oauth.accounts import connected, syncing_account, user_id_of
 from tenants.sources.oauth.provider import explain, user_auth
@@ -30,6 +31,13 @@ def redirect_uri(caller: Caller, source: Source) -> str:
     """With dynamic registration the source chooses the provider, so each provider gets an address of its own."""
     provider = "registered" if source.config["oauth"].get("client_id") else "{issuer_hash}"
     return f"{settings.CODEMODE_PUBLIC_URL}/console/t/{caller.tenant}/connections/{source.name}/callback/{provider}/"
+
+
+def token_recipients(source: Source) -> list[str]:
+    """The sites that an admin has chosen to receive an account's tokens, which need not be where people sign in."""
+    spec = _spec(source)
+    urls = (spec.config.protected_url, spec.oauth and spec.oauth.provider)
+    return list(dict.fromkeys(site_of(url) for url in urls if url))
 
 
 def start_connecting(caller: Caller, source: Source, session: str) -> str:

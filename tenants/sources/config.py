@@ -93,6 +93,11 @@ class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """What its OAuth tokens are for."""
         raise NotImplementedError
 
+    @property
+    def listing_url(self) -> str | None:
+        """The address to which a sync may send a token."""
+        return self.protected_url
+
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         """Raise ValidationError for what types cannot rule out. `written` still has its ${VARIABLES}."""
 
@@ -175,6 +180,11 @@ class OpenApiConfig(SourceConfig, frozen=True):
     def protected_url(self) -> str:
         return site_of(self.base_url or "")
 
+    @property
+    def listing_url(self) -> str | None:
+        is_at_api = self.document_path is None and origin_of(self.spec) == origin_of(self.protected_url)
+        return self.spec if is_at_api else None
+
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         if self.document_path is None:
             check_url("spec", self.spec, written["spec"])
@@ -231,12 +241,16 @@ class SourceSpec:
             return ""
         # People stay connected through a new secret or new scopes. The client can just ask for another token.
         grant = (self.credentials.client_secret, oauth.scopes) if oauth.account == "client" else None
-        parts = (self.config.origin, self.config.protected_url, oauth.account, oauth.client_id, oauth.issuer, grant)
+        # A sync signs in as one admin, so another must not choose what it fetches.
+        listing = self.config.listing_url if self.is_personal else None
+        addresses = (self.config.origin, self.config.protected_url, listing)
+        parts = (addresses, oauth.account, oauth.client_id, oauth.issuer, grant)
         return salted_hmac("codemode.oauth", msgspec.json.encode(parts), algorithm="sha256").hexdigest()
 
 
 def _with_provider(oauth: OAuthConfig | None) -> str:
-    return f" {oauth.provider}" if oauth and oauth.provider else ""
+    """The addresses that receive tokens and the client secret. Paths count: customers can share a provider's host."""
+    return "".join(f" {url}" for url in (oauth.provider, oauth.revocation_url) if url) if oauth else ""
 
 
 def _check_oauth(oauth: OAuthConfig | None, name: str, url: str, credentials: Credentials) -> None:

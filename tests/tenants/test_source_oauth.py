@@ -8,7 +8,8 @@ from django.core.management import CommandError
 
 from tests.support.console import PASSWORD, Session, chromium_page, member_session
 from tests.support.oauth import Flow, allow
-from tests.support.platform import Tenant, eventually, http, in_background
+from tests.support.platform import Tenant, http
+from tests.support.processes import eventually, in_background
 from tests.support.provider import CLIENT, SECRET, Provider, approve, connect, start_sign_in
 
 WHOAMI, SAVE = "return await callTool('up_whoami')", "return await callTool('up_save')"
@@ -209,6 +210,27 @@ def test_tokens_go_with_their_settings_member_and_source(make_connected, provide
     connect(ada, tenant, "ada")
     ada.submit(f"t/{tenant.slug}/sources/up/delete/")
     assert stored(tenant) == []
+
+
+def test_a_new_revocation_address_gets_neither_the_secret_nor_a_token(make_connected, provider):
+    tenant, _ = make_connected("openapi", "member")
+    oauth = provider.source("openapi", "member")["oauth"] | {"revocation_url": f"{provider.origin}/other"}
+    assert not patch(tenant, oauth=oauth).json()["has_credentials"]
+    assert stored(tenant) == []
+
+
+def test_an_admin_cannot_point_a_sync_at_what_another_admins_token_opens(make_connected, provider):
+    tenant, _ = make_connected("openapi", "member")
+    patch(tenant, spec=f"{provider.origin}/save")
+    assert ("GET", "/save") in provider.requests
+    assert provider.saved == []
+
+
+def test_people_see_who_will_receive_their_tokens(make_tenant, provider):
+    with Provider() as api:
+        tenant = make_tenant(provider.source("openapi", "member") | {"base_url": api.origin})
+    page = member_session(tenant, "agent").submit(f"t/{tenant.slug}/connections/up/")
+    assert f"trust {api.origin} and {provider.origin} with the account" in page.text
 
 
 def test_an_api_with_an_issuer_and_a_guarded_document(make_tenant, provider):

@@ -15,7 +15,7 @@ from codemode_platform.console.pages import Page
 from tenants.callers import Power
 from tenants.encryption import DecryptionError
 from tenants.models import Source, SourceAccount
-from tenants.services.connections import disconnect, finish_connecting, redirect_uri, start_connecting
+from tenants.services.connections import disconnect, finish_connecting, redirect_uri, start_connecting, token_recipients
 from tenants.services.sources import sync_now
 from tenants.sources.oauth.accounts import connected, syncing_account
 
@@ -93,6 +93,8 @@ class Connect(ConnectionPage, TemplateView):
         except ValidationError as error:
             messages.error(request, " ".join(error.messages))
             return redirect(self.next_url())
+        sites = " and ".join(token_recipients(self.source))
+        messages.warning(request, f"Continue only if you trust {sites} with the account that you sign in to.")
         # A link, since `form-action` blocks a redirect to another host. It also shows people where they are sent.
         return self.render_to_response(self.get_context_data(address=address, host=urlsplit(address).netloc))
 
