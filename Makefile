@@ -7,7 +7,7 @@ run: install
 	@$(BIN)/codemode serve $(ARGS)
 
 test: install
-	$(BIN)/pytest -q -n 2 $(ARGS)
+	$(BIN)/pytest -q -n 3 $(ARGS)
 
 install: .venv/.installed
 

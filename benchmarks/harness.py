@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tests.support.platform import ROOT, Platform, Tenant, descendants
+from tests.support.platform import ROOT, Platform, Tenant
+from tests.support.processes import descendants
 
 DATA = {"name": "data", "kind": "python", "toolset": "demo_data"}
 BENCH = {"name": "bench", "kind": "python", "toolset": "benchmarks.tools:toolset"}

@@ -2,7 +2,7 @@ import csv
 import io
 import json
 
-from tests.support.platform import eventually, in_background
+from tests.support.processes import eventually, in_background
 
 SUM = "await callTool('data_aggregate_sum', {values: [1, 2]})"
 

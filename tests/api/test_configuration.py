@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 
 SUM = "return await callTool('data_aggregate_sum', {values: [1, 2]})"
 

@@ -2,7 +2,7 @@ import json
 import sys
 
 from tests.support.console import member_session
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 from tests.support.upstream import READ, HttpReply, tool
 
 

@@ -7,7 +7,8 @@ import subprocess
 from dataclasses import replace
 
 from tests.support.console import PASSWORD, Session, member_session
-from tests.support.platform import eventually, http
+from tests.support.platform import http
+from tests.support.processes import eventually
 
 
 def block(page, name):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.console import member_session, operator_session
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 
 SUM = 'await callTool("data_aggregate_sum", {values: [1, 2]})'
 FILTER = 'await callTool("data_filter_records", {values: [1], min: 0})'

@@ -5,7 +5,7 @@ import aiohttp
 import pytest
 
 from tests.support.console import Session, member_session
-from tests.support.platform import in_background
+from tests.support.processes import in_background
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 import json
 
 from tests.support.console import member_session
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 
 SUM = 'return (await callTool("data_aggregate_sum", {values: [1, 2]})).sum'
 

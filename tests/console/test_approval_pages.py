@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.approvals import decide, paused, pending
 from tests.support.console import member_session
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 from playwright.sync_api import expect
 
 from tests.support.console import chromium_page, member_session, sign_in
-from tests.support.platform import eventually, http
+from tests.support.platform import http
+from tests.support.processes import eventually
 from tests.support.upstream import READ, tool
 
 

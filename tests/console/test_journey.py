@@ -4,7 +4,8 @@ from playwright.sync_api import expect
 
 from tests.support.approvals import paused
 from tests.support.console import chromium_page, sign_in
-from tests.support.platform import Tenant, eventually
+from tests.support.platform import Tenant
+from tests.support.processes import eventually
 
 SCRIPT = """\
 const { sum } = await callTool("shop_add", { a: 20, b: 22 });

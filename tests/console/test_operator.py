@@ -4,7 +4,8 @@ import re
 import socket
 
 from tests.support.console import PASSWORD, Session, member_session, operator_session
-from tests.support.platform import eventually, http
+from tests.support.platform import http
+from tests.support.processes import eventually
 
 
 def status(tenant):

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.console import chromium_page, member_session
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 
 SUM = "return callTool('data_aggregate_sum', {values: [1]})"
 

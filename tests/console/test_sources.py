@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.console import member_session, operator_session
-from tests.support.platform import eventually, in_background
+from tests.support.processes import eventually, in_background
 from tests.support.upstream import HttpReply, tool
 
 SECRET = "Bearer a-very-secret-token"

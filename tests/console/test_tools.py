@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.support.console import member_session
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 from tests.support.upstream import READ, tool
 
 

@@ -7,7 +7,7 @@ import pytest
 from anyio.to_thread import run_sync
 from mcp import MCPError
 
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 
 pytestmark = pytest.mark.anyio
 every_mode = pytest.mark.parametrize("mode", ["auto", "legacy", "sse"])

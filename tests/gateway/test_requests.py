@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.platform import MCP_HEADERS, eventually, http, in_background
+from tests.support.platform import MCP_HEADERS, http
+from tests.support.processes import eventually, in_background
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 

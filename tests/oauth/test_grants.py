@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.console import member_session
 from tests.support.oauth import Flow, knock, register
-from tests.support.platform import eventually, in_background
+from tests.support.processes import eventually, in_background
 
 
 def sql(platform, statement, *values):

@@ -3,7 +3,8 @@ import json
 import pytest
 from django.core.management import CommandError
 
-from tests.support.platform import ROOT, eventually, http
+from tests.support.platform import ROOT, http
+from tests.support.processes import eventually
 
 
 def is_let_in(tenant):

@@ -6,7 +6,8 @@ import re
 import yaml
 
 from tests.support.approvals import decide, paused, pending
-from tests.support.platform import ROOT, Tenant, eventually
+from tests.support.platform import ROOT, Tenant
+from tests.support.processes import eventually
 from tests.support.upstream import LoopbackServer, QuietHandler
 
 

@@ -3,7 +3,7 @@ import signal
 import sqlite3
 from contextlib import closing
 
-from tests.support.platform import descendants, eventually, in_background
+from tests.support.processes import descendants, eventually, in_background
 
 
 def test_a_crash_leaves_no_worker_and_its_work_reads_interrupted(own_platform, upstream):

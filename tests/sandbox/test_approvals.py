@@ -8,7 +8,8 @@ from datetime import timedelta
 import pytest
 
 from tests.support.approvals import decide, paused, pending
-from tests.support.platform import eventually, http, in_background
+from tests.support.platform import http
+from tests.support.processes import eventually, in_background
 from tests.support.upstream import LoopbackServer, QuietHandler
 
 RULES = [{"tools": ["up_wipe", "up_slow_save"], "action": "approve"}]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.platform import eventually, in_background
+from tests.support.processes import eventually, in_background
 
 CODE_OF = "const code = (name, args) => callTool(name, args).then(() => 'ran', (e) => e.code);"
 

@@ -3,7 +3,8 @@ import textwrap
 
 import pytest
 
-from tests.support.platform import Platform, descendants, eventually, in_background
+from tests.support.platform import Platform
+from tests.support.processes import descendants, eventually, in_background
 
 
 def demoted(platform):

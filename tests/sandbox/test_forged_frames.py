@@ -6,7 +6,8 @@ import struct
 import pytest
 
 from sandbox.worker.protocol import Kind, pack
-from tests.support.platform import Platform, eventually
+from tests.support.platform import Platform
+from tests.support.processes import eventually
 from tests.support.upstream import Upstream
 
 # Runs in the fork server. A worker is real and jailed, but it plays its script's bytes as they are.

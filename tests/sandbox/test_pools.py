@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 
 
 def test_a_full_pool_queues_a_few_scripts_and_turns_the_rest_away(make_tenant, upstream):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.sandbox.test_approvals import RULES, WIPE, resume, sent
 from tests.support.approvals import decide, paused, pending
-from tests.support.platform import eventually, in_background
+from tests.support.processes import eventually, in_background
 from tests.support.upstream import tool
 
 

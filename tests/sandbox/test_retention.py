@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from tests.support.platform import in_background
+from tests.support.processes import in_background
 
 
 def store_execution(tenant, days_ago, calls=1, status="succeeded"):

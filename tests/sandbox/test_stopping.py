@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.console import member_session
-from tests.support.platform import eventually, in_background
+from tests.support.processes import eventually, in_background
 
 WAITS = 'await callTool("up_wait", {}); await callTool("up_save", {})'
 

@@ -5,12 +5,9 @@ import json
 import os
 import re
 import signal
-import socket
 import sqlite3
 import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +18,8 @@ from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from tests.support.processes import eventually, free_port, in_background
+
 ROOT = Path(__file__).parents[2]
 COMMAND = os.environ.get("CODEMODE_UNDER_TEST") or str(Path(sys.executable).with_name("codemode"))
 MCP_HEADERS = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-11-25"}
@@ -28,41 +27,6 @@ MCP_HEADERS = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Ve
 NOT_INHERITED = ("CODEMODE_", "DATABASE_", "REDIS_", "PYTHONDONTWRITEBYTECODE")
 
 http = httpx2.Client(trust_env=False, timeout=30, limits=httpx2.Limits(max_connections=None))
-
-
-def eventually(check, seconds=10):
-    """The first truthy value of `check`."""
-    deadline = time.monotonic() + seconds
-    while not (value := check()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return value
-
-
-def in_background(function, *args):
-    return ThreadPoolExecutor(1).submit(function, *args)
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def descendants(pid):
-    """The live processes under `pid`."""
-    parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
-        except OSError:
-            continue
-        if state != "Z":
-            parents[int(stat.parent.name)] = int(parent)
-    found = [child for child, parent in parents.items() if parent == pid]
-    for process in found:
-        found += [child for child, parent in parents.items() if parent == process]
-    return found
 
 
 class Platform:

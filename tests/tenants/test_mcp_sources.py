@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.support.platform import Tenant, eventually
+from tests.support.platform import Tenant
+from tests.support.processes import eventually
 from tests.support.upstream import Handler, HttpReply, Upstream, tool
 
 

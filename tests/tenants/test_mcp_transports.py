@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError
 
-from tests.support.platform import ROOT, eventually, free_port
+from tests.support.platform import ROOT
+from tests.support.processes import eventually, free_port
 
 SERVER = [sys.executable, str(ROOT / "tests/support/servers/sdk_server.py")]
 EFFECTS = {"effects": {"about": "read", "die": "write"}}

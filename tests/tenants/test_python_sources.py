@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.platform import Tenant, eventually, in_background
+from tests.support.platform import Tenant
+from tests.support.processes import eventually, in_background
 
 AWKWARD = {"name": "py", "kind": "python", "toolset": "awkward:toolset"}
 SUPPORT = {"name": "support", "kind": "python", "toolset": "demo_support"}

@@ -6,7 +6,8 @@ import re
 import pytest
 from django.core.management import CommandError
 
-from tests.support.platform import eventually, http
+from tests.support.platform import http
+from tests.support.processes import eventually
 from tests.support.upstream import READ, WRITE, tool
 
 

@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager
 import pytest
 from django.test import override_settings
 
-from tests.support.platform import Platform, eventually
+from tests.support.platform import Platform
+from tests.support.processes import eventually
 from tests.support.upstream import READ, Upstream, tool
 from tests.tenants.test_search import found
 

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from tree_sitter import Language, Parser
 
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 from tests.support.upstream import READ, WRITE
 
 STRING, NUMBER = {"type": "string"}, {"type": "number"}

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from django.core.management import CommandError
 
-from tests.support.platform import eventually
+from tests.support.processes import eventually
 from tests.support.upstream import READ, HttpReply, tool
 
 

@@ -1,0 +1,30 @@
+"""`make test-cluster` runs these. They start services of their own."""
+
+import pytest
+
+from tests.support.platform import Platform
+from tests.support.services import Postgres, Redis, new_database
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture
+def make_node(tmp_path_factory, postgres, redis_server):
+    """Nodes of one cluster, each with a data folder of its own. They are not yet serving."""
+    shared = {
+        "DATABASE_URL": new_database(postgres.url),
+        "REDIS_URL": redis_server.url,
+        "CODEMODE_SECRET_KEY": "the secret key of a test cluster, long enough",
+        "CODEMODE_EGRESS_ALLOW": "127.0.0.1/32",
+    }
+    return lambda **env: Platform(tmp_path_factory.mktemp("node"), **(shared | env))
