@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test install lint constraints bench
+.PHONY: conformance run test install lint constraints bench
 
 run: install
 	@$(BIN)/codemode serve $(ARGS)
@@ -37,3 +37,7 @@ bench: install
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.neighbours
 	$(BIN)/python -m benchmarks.history
+
+# Needs Node 22.
+conformance: install
+	$(BIN)/python -m tests.conformance

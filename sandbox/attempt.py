@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable
 from copy import copy
 from functools import partial
+from typing import Any
 
 from sandbox.approvals.journal import Journal, Pause
+from sandbox.attachments import lift_attachments
 from sandbox.audit.trail import Trail
 from sandbox.broker import Answer, Broker, Held
 from sandbox.outcome import Failure, Outcome
@@ -24,6 +26,7 @@ class Attempt:
         self.trail = trail
         self.broker = broker
         self.console: list[str] = []
+        self._attachments: list[dict[str, Any]] = []
 
     def restore(self, journal: Journal) -> None:
         self.console = journal.console
@@ -38,7 +41,7 @@ class Attempt:
 
     def outcome(self, ending: Returned | Failure) -> Outcome:
         writes = [copy(row) for row in self.broker.writes]  # as of now: every resume must give the same reply
-        return Outcome(self.trail.execution_id, ending, "\n".join(self.console), writes)
+        return Outcome(self.trail.execution_id, ending, "\n".join(self.console), writes, self._attachments)
 
     def close(self, ending: Returned | Failure) -> None:
         self.broker.drop_held()
@@ -61,4 +64,7 @@ class Attempt:
             return Failure("timeout", f"The tool did not answer within the limit of {self.policy.timeout_ms} ms.")
         if isinstance(answer, Held):
             return Pause(None)
-        return answer if isinstance(answer, Failure) else render(answer, MAX_REPLY_CHARS)
+        if isinstance(answer, Failure):
+            return answer
+        answer, self._attachments = lift_attachments(answer)
+        return render(answer, MAX_REPLY_CHARS)

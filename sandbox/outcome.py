@@ -25,6 +25,7 @@ class Outcome:
     ending: Returned | Failure
     console: str = ""
     writes: Sequence[CallRow] = ()
+    attachments: Sequence[dict[str, Any]] = ()  # MCP content blocks
 
     @property
     def failed(self) -> bool:

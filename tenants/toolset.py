@@ -17,8 +17,9 @@ import msgspec
 
 from tenants.callers import Caller
 from tenants.effects import Effect
+from tenants.progress import report as report_progress
 
-__all__ = ["Caller", "ToolError", "Toolset"]
+__all__ = ["Caller", "ToolError", "Toolset", "report_progress"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,9 +1,10 @@
 """The MCP server. One serves every tenant: each request carries its caller."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
+from itertools import count
 from typing import Any
 
 import anyio
@@ -11,6 +12,8 @@ import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.shared.inbound import validate_mcp_param_headers
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from codemode_platform.gateway.access import CALLER
 from codemode_platform.gateway.changes import tool_list_changes
@@ -18,7 +21,9 @@ from codemode_platform.gateway.listing import INSTRUCTIONS, list_tools
 from sandbox.executor import Executor
 from sandbox.outcome import Failure, Outcome
 from sandbox.worker.protocol import Returned
+from tenants import progress
 from tenants.callers import KEY_REFUSED, Caller
+from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import DISCOVERY_TOOLS, CatalogView
 from tenants.sources.base import CallError
 
@@ -68,7 +73,10 @@ class Handlers:
         if name not in view.always_visible:
             advice = "Find tools with search, and call them from an execute script with callTool."
             raise MCPError(types.INVALID_PARAMS, f"{name[:200]!r} is not a listed tool. {advice}")
-        return _result(await self._executor.call_tool(caller, name, arguments))
+        _check_parameter_headers(context, view.always_visible[name], arguments)
+        async with _progress(context) as report:
+            with progress.reported_to(report):
+                return _result(await self._executor.call_tool(caller, name, arguments))
 
     async def _execute(self, context: Context, caller: Caller, arguments: dict[str, Any]) -> Outcome:
         script = arguments.get("script") or arguments.get("code")
@@ -78,10 +86,13 @@ class Handlers:
             return await self._executor.resume(caller, str(resume))
         if not isinstance(script, str):
             return Outcome(None, Failure("invalid_arguments", "Pass the program's text as `script`."))
-        if not context.meta or context.meta.get("progress_token") is None:
+        if not _wants_progress(context):
             return await self._executor.run_script(caller, script)
-        async with _progress(context) as on_call:
-            return await self._executor.run_script(caller, script, on_call=on_call)
+        async with _progress(context) as report:
+            settled = count(1)
+            return await self._executor.run_script(
+                caller, script, on_call=lambda tool: report(f"Called {tool}", next(settled), 0)
+            )
 
     @contextmanager
     def _cancellable(self, caller: Caller, request_id: object) -> Iterator[anyio.CancelScope]:
@@ -127,24 +138,39 @@ def _caller(context: Context) -> Caller:
     return caller
 
 
+def _check_parameter_headers(context: Context, tool: CatalogTool, arguments: dict[str, Any]) -> None:
+    """The SDK would, but it looks a schema up by the tool's name alone, with no tenant."""
+    if context.request is None or context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+        return
+    if rejection := validate_mcp_param_headers(tool.input_schema, arguments, context.request.headers):
+        raise MCPError(rejection.code, rejection.message)
+
+
+def _wants_progress(context: Context) -> bool:
+    return context.meta is not None and context.meta.get("progress_token") is not None
+
+
 @asynccontextmanager
-async def _progress(context: Context) -> AsyncIterator[Callable[[str], None]]:
-    """Reports each settled call, from a task of its own: a slow client must not hold up the script."""
-    settled: asyncio.Queue[str | None] = asyncio.Queue()
+async def _progress(context: Context) -> AsyncIterator[progress.Listener]:
+    """Any thread may report. A task of its own sends the reports, since a slow client must not hold up the work."""
+    loop = asyncio.get_running_loop()
+    reports: asyncio.Queue[tuple[str, int, int] | None] = asyncio.Queue()
 
-    async def report() -> None:
-        count = 0
-        while (tool := await settled.get()) is not None:
-            count += 1
-            await context.session.report_progress(count, message=f"Called {tool}")
+    def listen(step: str, done: int, total: int) -> None:
+        if _wants_progress(context):
+            loop.call_soon_threadsafe(reports.put_nowait, (step, done, total))
 
-    reporting = asyncio.create_task(report())
+    async def send() -> None:
+        while report := await reports.get():
+            await context.session.report_progress(report[1], report[2] or None, report[0])
+
+    sending = asyncio.create_task(send())
     try:
-        yield settled.put_nowait
-        settled.put_nowait(None)
-        await reporting
+        yield listen
+        loop.call_soon(reports.put_nowait, None)
+        await sending
     finally:
-        reporting.cancel()
+        sending.cancel()
 
 
 def _result(outcome: Outcome) -> dict[str, Any]:
@@ -153,4 +179,5 @@ def _result(outcome: Outcome) -> dict[str, Any]:
         content += (
             {"type": "image", "data": image.data, "mimeType": image.mime_type} for image in outcome.ending.images
         )
+        content += outcome.attachments
     return {"content": content, "isError": outcome.failed, "resultType": "complete"}

@@ -153,10 +153,12 @@ def keep_reply(tenant_id: int, outcome: Outcome) -> None:
 
 
 def _seal(outcome: Outcome) -> str:
-    return encrypt([outcome.execution, outcome.ending, outcome.console, outcome.writes])
+    return encrypt([outcome.execution, outcome.ending, outcome.console, outcome.writes, outcome.attachments])
 
 
 def _unseal(reply: str) -> Outcome:
-    execution, ending, console, writes = decrypt(reply, tuple[str, dict[str, Any], str, list[CallRow]])
+    execution, ending, console, writes, *attachments = decrypt(reply)
     shape: Any = Failure if "code" in ending else Returned
-    return Outcome(execution, msgspec.convert(ending, shape), console, writes)
+    return Outcome(
+        execution, msgspec.convert(ending, shape), console, msgspec.convert(writes, list[CallRow]), *attachments
+    )
