@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: conformance run test install lint constraints bench
+.PHONY: conformance run test test-cluster install lint constraints bench
 
 run: install
 	@$(BIN)/codemode serve $(ARGS)
 
 test: install
 	$(BIN)/pytest -q -n 3 $(ARGS)
+
+# Needs PostgreSQL, Redis and nginx installed, and starts its own of each.
+test-cluster: install
+	$(BIN)/python -m tests.support.on_postgres $(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q tests/cluster $(ARGS)
 
 install: .venv/.installed
 

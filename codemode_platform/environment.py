@@ -15,6 +15,7 @@ from django.core.exceptions import ImproperlyConfigured
 from tenants.allowlist import Allowlist
 
 MIN_SECRET_KEY_CHARS = 32
+SQLITE_FILE = "codemode.sqlite3"
 DEFAULT_SEARCH_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
@@ -97,15 +98,28 @@ def whole_number(name: str, default: int, least: int = 1) -> int:
 
 
 def database(folder: Path) -> dict[str, Any]:
-    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / "codemode.sqlite3"}
-    if url := os.environ.get("DATABASE_URL"):
-        if not url.startswith(("sqlite://", "postgres://", "postgresql://")):
-            raise ImproperlyConfigured("DATABASE_URL must start with postgresql:// or sqlite://")
-        config = environ.Env.db_url_config(url)
-    if config["ENGINE"].endswith("sqlite3"):
-        config["OPTIONS"] = {
-            "init_command": "PRAGMA journal_mode=WAL",
-            "transaction_mode": "IMMEDIATE",  # a transaction that took the write lock late could not wait for it
-            "timeout": 10,
-        }
-    return config
+    if not (url := os.environ.get("DATABASE_URL")):
+        return sqlite_database(folder / SQLITE_FILE)
+    if not url.startswith(("sqlite://", "postgres://", "postgresql://")):
+        raise ImproperlyConfigured("DATABASE_URL must start with postgresql:// or sqlite://")
+    try:
+        config: dict[str, Any] = environ.Env.db_url_config(url)
+    except ValueError:
+        config = {}
+    if not config.get("NAME"):
+        raise ImproperlyConfigured("DATABASE_URL must look like postgresql://user:password@host:5432/name")
+    if url.startswith("sqlite://"):
+        return sqlite_database(config["NAME"])
+    # These notice a host that has gone, even while a statement may take any time. The URL's own parameters win.
+    timeouts = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+    options = {"application_name": "codemode", **timeouts, **config.get("OPTIONS", {})}
+    return config | {"ENGINE": "tenants.postgres", "OPTIONS": options}
+
+
+def sqlite_database(file: Path) -> dict[str, Any]:
+    options = {
+        "init_command": "PRAGMA journal_mode=WAL",
+        "transaction_mode": "IMMEDIATE",  # a transaction that took the write lock late could not wait for it
+        "timeout": 10,
+    }
+    return {"ENGINE": "django.db.backends.sqlite3", "NAME": file, "OPTIONS": options}

@@ -17,6 +17,8 @@ CODEMODE_PROXIES = environment.whole_number("CODEMODE_PROXIES", 0, least=0)
 CODEMODE_SEARCH_MODEL = environment.search_model()
 CODEMODE_OIDC = environment.oidc_provider()
 SECRET_KEY = environment.secret_key(CODEMODE_DATA_DIR)
+CODEMODE_DATABASE_CONNECTIONS = environment.whole_number("CODEMODE_DATABASE_CONNECTIONS", 16, least=2)
+CODEMODE_DATABASE_TIMEOUT_S = environment.whole_number("CODEMODE_DATABASE_TIMEOUT_S", 10)
 DATABASES = {"default": environment.database(CODEMODE_DATA_DIR)}
 
 SILENCED_SYSTEM_CHECKS = [

@@ -1,19 +1,24 @@
 """What the `codemode` commands share."""
 
 import fcntl
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, call_command
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models.functions import Now
 
-from tenants.models import Tenant
-from tenants.validation import suggestion
+from sandbox.models import Process
+from tenants.database import without_timeouts
+from tenants.models import KeyCheck, Tenant
+from tenants.secret_key import adopt_key, key_matches
+from tenants.validation import some_of, suggestion
 
 
 class PlatformCommand(BaseCommand):
@@ -27,26 +32,70 @@ class PlatformCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             with setup_lock():
-                _migrate()
+                self.prepare()
             return super().execute(*args, **options)
         except ValidationError as error:
             raise CommandError("\n".join(error.messages)) from None
         except DatabaseError as error:
             raise CommandError(f"The database failed: {error}") from None
 
+    def prepare(self) -> None:
+        migrate()
+        require_secret_key()
+
 
 @contextmanager
 def setup_lock() -> Iterator[None]:
     """Keeps processes that start together from setting up the same database at once."""
-    with (settings.CODEMODE_DATA_DIR / "setup.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    if connection.vendor == "sqlite":
+        with (settings.CODEMODE_DATA_DIR / "setup.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        return
+    from tenants.postgres.base import SETUP_LOCK  # slow to import
+
+    with connection.cursor() as cursor:  # keeps this thread on the connection that has the lock
+        # Asking again and again waits for a migration of any length, and still notices a server that has frozen.
+        while not cursor.execute("SELECT pg_try_advisory_lock(%s, 0)", [SETUP_LOCK]).fetchone()[0]:
+            time.sleep(0.1)
+        try:
+            yield
+        finally:
+            with suppress(DatabaseError):  # then the lock has gone with the connection
+                cursor.execute("SELECT pg_advisory_unlock(%s, 0)", [SETUP_LOCK])
 
 
-def _migrate() -> None:
-    migrations = MigrationExecutor(connection)
+def migrate(database: str = "default") -> None:
+    migrations = MigrationExecutor(connections[database])
     if migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
-        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        with without_timeouts():
+            call_command("migrate", database=database, interactive=False, verbosity=0, skip_checks=True)
+
+
+def require_secret_key() -> None:
+    if not key_matches():
+        origin = (
+            "CODEMODE_SECRET_KEY"
+            if os.environ.get("CODEMODE_SECRET_KEY")
+            else settings.CODEMODE_DATA_DIR / "secret_key"
+        )
+        raise CommandError(
+            f"The secret key in {origin} is not the one that this database is encrypted under. "
+            "Set CODEMODE_SECRET_KEY to that one: it is in the file secret_key of the first data folder, unless you "
+            "chose it. If it is lost for good, run `codemode rekey --lost`, and give sources their credentials again."
+        )
+    if not KeyCheck.objects.exists():
+        adopt_key()
+
+
+def require_no_servers(database: str = "default") -> None:
+    from sandbox.audit.recovery import DEAD_AFTER  # slow to import
+
+    if running := Process.objects.using(database).filter(seen_at__gte=Now() - DEAD_AFTER):
+        raise CommandError(
+            f"Stop every server first. Still running: {some_of([str(process) for process in running])}. "
+            f"One that was killed counts for {DEAD_AFTER.seconds} s more."
+        )
 
 
 def wait_for_servers() -> None:

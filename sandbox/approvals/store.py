@@ -19,7 +19,7 @@ from sandbox.worker.protocol import Returned
 from tenants.callers import Caller
 from tenants.effects import Effect
 from tenants.encryption import DecryptionError, decrypt, encrypt
-from tenants.models import ApprovalSettings
+from tenants.models import ApprovalSettings, KeyCheck
 from tenants.scoping import tenant_scope
 from tenants.validation import some_of
 
@@ -39,6 +39,7 @@ def pause(journal: Journal) -> Outcome | None:
     row = journal.trail.row
     sealed = encrypt(journal)
     with tenant_scope(row.tenant_id), transaction.atomic():
+        KeyCheck.require_match()
         if Execution.objects.filter(status=_Status.PAUSED).count() >= MAX_PAUSED:
             return None
         if not Execution.objects.filter(pk=row.id, status=_Status.RUNNING).update(status=_Status.PAUSED):
@@ -95,6 +96,7 @@ def look_up(caller: Caller, execution_id: uuid.UUID) -> Resumable | Outcome | No
             if reply and status != _Status.INTERRUPTED:
                 return _unseal(reply)
         except DecryptionError:
+            KeyCheck.require_match()  # or it is this process that has the wrong key
             end_paused(execution_id, "This script cannot be resumed: it paused under another CODEMODE_SECRET_KEY.")
         return _from_the_log(own.get())
 
@@ -148,7 +150,8 @@ def claim(resumable: Resumable, process: str) -> bool:
 
 
 def keep_reply(tenant_id: int, outcome: Outcome) -> None:
-    with tenant_scope(tenant_id):
+    with tenant_scope(tenant_id), transaction.atomic():
+        KeyCheck.require_match()
         Continuation.objects.filter(pk=uuid.UUID(outcome.execution)).update(encrypted_reply=_seal(outcome))
 
 

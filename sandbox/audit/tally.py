@@ -6,11 +6,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, connection
 
 from sandbox.audit.rows import CallRow, ExecutionRow
 from sandbox.models import Tally
-from tenants.database import in_thread
+from tenants.database import concurrent_transaction, in_thread
 from tenants.tasks import spawn
 
 FLUSH_AFTER_S = 1  # a crash loses this much of the statistics, and nothing of the log
@@ -69,5 +69,5 @@ def store_tallies(cells: dict[Cell, tuple[int, float]]) -> None:
         (tenant_id, adapt(datetime.fromtimestamp(hour * 3600, UTC)), *rest, *sums)
         for (tenant_id, hour, *rest), sums in sorted(cells.items())  # in one order, so that nodes cannot deadlock
     ]
-    with transaction.atomic(), connection.cursor() as cursor:
+    with concurrent_transaction(), connection.cursor() as cursor:
         cursor.executemany(_ADD, rows)

@@ -4,6 +4,7 @@ from tenants.models.changes import Change
 from tenants.models.clients import ClientGrant, ClientToken
 from tenants.models.governance import ApprovalSettings, Guardrails, ToolChange
 from tenants.models.identities import Identity
+from tenants.models.installation import KeyCheck
 from tenants.models.keys import Invitation, Key, OperatorKey
 from tenants.models.sources import Source, SourceData, Tool
 from tenants.models.tenant import Tenant, TenantOwned
@@ -17,6 +18,7 @@ __all__ = [
     "Identity",
     "Invitation",
     "Key",
+    "KeyCheck",
     "Member",
     "OAuthRecord",
     "OperatorKey",

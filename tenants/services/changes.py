@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
 from tenants.callers import Caller
-from tenants.models import Change, Policy, Source, Tenant
+from tenants.models import Change, KeyCheck, Policy, Source, Tenant
 from tenants.redaction import Redactor, without_random_parts
 from tenants.scoping import every_tenant
 
@@ -29,6 +29,7 @@ def save(caller: Caller, row: Any) -> Change | None:
     """Returns None, having written nothing, if nothing differs."""
     try:
         with transaction.atomic():
+            KeyCheck.require_match()
             action, fields = Change.Action.CHANGED if row.pk else Change.Action.CREATED, differences(row)
             if not fields:
                 return None

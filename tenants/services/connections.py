@@ -14,7 +14,7 @@ from mcp.client.oauth import OAuthError, UserAuth
 
 from tenants.callers import Caller, Power
 from tenants.encryption import DecryptionError
-from tenants.models import Change, Source, SourceAccount, Tenant
+from tenants.models import Change, KeyCheck, Source, SourceAccount, Tenant
 from tenants.services import changes
 from tenants.sources.addresses import site_of
 from tenants.sources.config import SourceSpec
@@ -43,9 +43,11 @@ def token_recipients(source: Source) -> list[str]:
 def start_connecting(caller: Caller, source: Source, session: str) -> str:
     """Returns the provider's address to send the browser to. Only the browser of this `session` can finish."""
     user_id, spec = _owner(caller, source), _spec(source)
-    source.accounts.filter(user=user_id).exclude(binding=spec.binding).delete()
     fresh = {"tenant_id": source.tenant_id, "source": source, "user_id": user_id, "binding": spec.binding}
-    account, _ = SourceAccount.objects.filter(source=source, user=user_id).get_or_create(defaults=fresh)
+    with transaction.atomic():
+        KeyCheck.require_match()  # a binding is made with the key
+        source.accounts.filter(user=user_id).exclude(binding=spec.binding).delete()
+        account, _ = SourceAccount.objects.filter(source=source, user=user_id).get_or_create(defaults=fresh)
     return _ask(caller, account, lambda auth: auth.start_authorization(session_id=f"{caller.id} {session}")).url
 
 

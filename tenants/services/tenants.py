@@ -4,6 +4,7 @@ from typing import Any
 from django.db import transaction
 
 from tenants.callers import Caller, Power
+from tenants.database import without_timeouts
 from tenants.models import Policy, Tenant
 from tenants.scoping import tenant_scope
 from tenants.services import changes
@@ -34,5 +35,5 @@ def change_tenant(caller: Caller, tenant: Tenant, values: Mapping[str, Any]) -> 
 def delete_tenant(caller: Caller, tenant: Tenant) -> None:
     """With its history."""
     caller.require(Power.OPERATE, "delete a tenant")
-    with tenant_scope(tenant.pk):
+    with tenant_scope(tenant.pk), without_timeouts():
         changes.delete(caller, tenant)

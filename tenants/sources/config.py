@@ -237,6 +237,9 @@ class SourceSpec:
     @cached_property
     def binding(self) -> str:
         """An account's tokens are used only while this stays equal."""
+        return self.binding_under(None)
+
+    def binding_under(self, secret_key: str | None) -> str:
         if (oauth := self.oauth) is None:
             return ""
         # People stay connected through a new secret or new scopes. The client can just ask for another token.
@@ -245,7 +248,7 @@ class SourceSpec:
         listing = self.config.listing_url if self.is_personal else None
         addresses = (self.config.origin, self.config.protected_url, listing)
         parts = (addresses, oauth.account, oauth.client_id, oauth.issuer, grant)
-        return salted_hmac("codemode.oauth", msgspec.json.encode(parts), algorithm="sha256").hexdigest()
+        return salted_hmac("codemode.oauth", msgspec.json.encode(parts), secret_key, algorithm="sha256").hexdigest()
 
 
 def _with_provider(oauth: OAuthConfig | None) -> str:

@@ -1,8 +1,6 @@
 """What ends a client's access, and what does not."""
 
 import re
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -14,8 +12,7 @@ from tests.support.processes import eventually, in_background
 
 
 def sql(platform, statement, *values):
-    with closing(sqlite3.connect(platform.database, isolation_level=None, timeout=10)) as database:
-        return database.execute(statement, values).fetchall()
+    return platform.db.sql(statement, *values)
 
 
 def expire(flow, secret, in_s=0):
@@ -152,8 +149,7 @@ def test_nothing_secret_is_stored(flow):
     client = register(flow.tenant.platform, token_endpoint_auth_method="client_secret_post").json()
     flow.client_id = client["client_id"]
     flow.holder(flow.exchange(code := flow.code(), client_secret=client["client_secret"]))
-    with closing(sqlite3.connect(flow.tenant.platform.database)) as database:
-        stored = "\n".join(database.iterdump())
+    stored = flow.tenant.platform.db.text()
     secrets = (code, flow.tokens["access_token"], flow.tokens["refresh_token"], client["client_secret"])
     assert flow.client_id in stored and not any(secret in stored for secret in secrets)
 

@@ -33,7 +33,7 @@ def test_run_reports_a_failure_by_its_exit_status(platform, make_tenant):
 def test_a_key_is_stored_hashed_listed_and_revoked(platform, make_tenant):
     tenant = make_tenant().with_new_key("--name", "laptop")
     assert is_let_in(tenant)
-    assert all(tenant.key.encode() not in file.read_bytes() for file in platform.database.parent.iterdir())
+    assert tenant.key not in platform.db.text()
     listing = platform.command("key", "list", tenant.slug)
     assert "laptop" in listing and tenant.key not in listing
     platform.command("key", "revoke", tenant.slug, "laptop")

@@ -6,7 +6,7 @@ import re
 import httpx2
 import pytest
 
-from tests.support.platform import ROOT, Tenant
+from tests.support.platform import ROOT, Platform, Tenant
 
 PIPELINE = {
     "sum": 353,
@@ -17,7 +17,8 @@ PIPELINE = {
 
 
 @pytest.mark.anyio
-async def test_what_a_first_start_prints_is_enough_to_run_the_pipeline(own_platform):
+async def test_what_a_first_start_prints_is_enough_to_run_the_pipeline(tmp_path):
+    own_platform = Platform(tmp_path, migrated=False)
     with own_platform.serving() as platform:
         config = json.loads(re.search(r"^\{.*^\}", platform.output, re.S | re.M)[0])["mcpServers"]["codemode"]
         demo = Tenant(platform, "demo", config["headers"]["Authorization"].removeprefix("Bearer "))

@@ -1,7 +1,5 @@
 import os
 import signal
-import sqlite3
-from contextlib import closing
 
 from tests.support.processes import descendants, eventually, in_background
 
@@ -15,8 +13,7 @@ def test_a_crash_leaves_no_worker_and_its_work_reads_interrupted(own_platform, u
         assert len(children) >= 2
         platform.process.kill()
         eventually(lambda: not set(children) & set(descendants(0)))
-    with closing(sqlite3.connect(platform.database)) as database, database:  # rather than wait out the lease
-        database.execute("UPDATE sandbox_process SET seen_at = '2020-01-01 00:00:00'")
+    platform.end_leases()
     with own_platform.serving():
         assert [row["status"] for row in tenant.rows("executions/")] == ["interrupted"]
         assert tenant.call_statuses() == [("up_slow_save", "unknown")]
@@ -55,14 +52,13 @@ def test_scripts_run_again_after_the_fork_server_is_killed(own_platform, upstrea
 
 
 def test_a_write_is_not_sent_while_the_audit_log_cannot_be_written(own_platform, upstream):
-    with own_platform.serving() as platform, closing(sqlite3.connect(platform.database)) as database:
+    with own_platform.serving() as platform:
         tenant = platform.tenant("acme", [upstream.source()])
-        database.execute("CREATE TRIGGER full BEFORE INSERT ON sandbox_call BEGIN SELECT RAISE(FAIL, 'full'); END")
-        first = tenant.execute("await callTool('up_save', {n: 1})")
-        assert (first.code, first.failure["calls"]) == ("busy", [])
-        assert "Nothing ran" in tenant.execute("await callTool('up_echo', {})").message
+        with platform.db.refusing("sandbox_call"):
+            first = tenant.execute("await callTool('up_save', {n: 1})")
+            assert (first.code, first.failure["calls"]) == ("busy", [])
+            assert "Nothing ran" in tenant.execute("await callTool('up_echo', {})").message
         assert upstream.calls == []
 
-        database.execute("DROP TRIGGER full")
         assert tenant.execute("await callTool('up_save', {n: 2})").value == {"n": 2}
         assert tenant.call_statuses() == [("up_save", "error"), ("up_save", "ok")]

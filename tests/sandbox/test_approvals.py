@@ -1,7 +1,6 @@
 import base64
 import hmac
 import json
-import sqlite3
 import time
 from datetime import timedelta
 
@@ -68,11 +67,11 @@ def test_what_a_resume_needs_is_stored_encrypted(own_platform, upstream):
     with own_platform.serving() as platform:
         tenant = platform.tenant("acme", [upstream.source()], rules=RULES)
         execution = paused(tenant.execute(WIPE))
-        stored = "".join(sqlite3.connect(platform.database).iterdump())
+        stored = platform.db.text()
         admin = tenant.with_new_key("--role", "admin")
         decide(admin, pending(admin)[0], "approve")
         assert "hunter22" in resume(tenant, execution).text
-        assert "hunter22" not in stored + "".join(sqlite3.connect(platform.database).iterdump())
+        assert "hunter22" not in stored + platform.db.text()
 
 
 def test_whoever_ran_the_script_cannot_decide(tenant, admin):

@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 
@@ -74,9 +72,8 @@ def test_a_journal_under_a_lost_key_ends_its_execution(tenant, admin, upstream):
 def test_a_resume_with_no_server_running_sees_that_it_is_too_late(own_platform, upstream):
     own_platform.apply({"tenant": "acme", "sources": [upstream.source()], "policies": {"default": {"rules": RULES}}})
     execution = json.loads(own_platform.shell("run", "acme", "-", input="callTool('up_wipe')").stderr)["execution"]
-    with sqlite3.connect(own_platform.database) as database:
-        for table in ("sandbox_approval", "sandbox_continuation"):
-            database.execute(f"UPDATE {table} SET expires_at = '2020-01-01 00:00:00'")
+    for table in ("sandbox_approval", "sandbox_continuation"):
+        own_platform.db.sql(f"UPDATE {table} SET expires_at = '2020-01-01 00:00:00'")
     assert "not resumed in time" in own_platform.shell("run", "acme", "--resume", execution).stderr
 
 
@@ -86,8 +83,7 @@ def test_resumes_agree_when_a_write_answers_as_the_reply_is_stored(platform, ten
     decide(admin, pending(admin)[0], "approve")
     first = in_background(resume, tenant, execution)
     eventually(lambda: upstream.calls)
-    with closing(sqlite3.connect(platform.database, isolation_level=None)) as database:
-        database.execute("BEGIN IMMEDIATE")
+    with platform.db.locked():
         time.sleep(0.6)
         upstream.gate.set()
         time.sleep(0.1)

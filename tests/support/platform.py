@@ -5,10 +5,9 @@ import json
 import os
 import re
 import signal
-import sqlite3
 import subprocess
 import sys
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from tests.support.databases import Database, provide_database
 from tests.support.processes import eventually, free_port, in_background
 
 ROOT = Path(__file__).parents[2]
@@ -32,7 +32,7 @@ http = httpx2.Client(trust_env=False, timeout=30, limits=httpx2.Limits(max_conne
 class Platform:
     runs_commands_in_process = False
 
-    def __init__(self, folder, **env):
+    def __init__(self, folder, *, migrated=True, **env):
         self.folder = folder
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -40,7 +40,18 @@ class Platform:
         path = os.pathsep.join([str(ROOT / "tests/support/toolsets"), str(ROOT / "examples")])
         self.env = {**inherited, "CODEMODE_DATA_DIR": str(folder / "data"), "PYTHONPATH": path}
         self.env |= {"CODEMODE_SEARCH_MODEL": "off", **env}
-        self.database = folder / "data/codemode.sqlite3"
+        self.data = Path(self.env["CODEMODE_DATA_DIR"])
+        self.database = self.data / "codemode.sqlite3"
+        if "DATABASE_URL" not in env:
+            self.env |= provide_database(self.data, self._migrate if migrated else None)
+
+    def _migrate(self, **env):
+        done = self.shell("migrate", "--skip-checks", **env)
+        assert done.returncode == 0, done.stderr
+
+    @property
+    def db(self):
+        return Database(self.env)
 
     @property
     def output(self):
@@ -71,8 +82,7 @@ class Platform:
 
     def end_leases(self):
         """Spares a test the wait until a killed server counts as dead."""
-        with closing(sqlite3.connect(self.database, isolation_level=None)) as database:
-            database.execute("DELETE FROM sandbox_process")
+        self.db.sql("DELETE FROM sandbox_process")
 
     def shell(self, *words, input=None, **env):
         command = [COMMAND, *map(str, words)]

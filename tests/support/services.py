@@ -88,11 +88,11 @@ class Postgres(Service):
         return False
 
 
-def new_database(server_url):
+def new_database(server_url, template="template1"):
     """Its DATABASE_URL."""
     name = f"test_{uuid.uuid4().hex}"
     with psycopg.connect(f"{server_url}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
     return f"{server_url}/{name}"
 
 

@@ -109,7 +109,7 @@ def test_credentials_are_encrypted_kept_by_an_export_and_cleared_by_a_new_origin
     tenant = make_tenant(upstream.source(headers={"Authorization": "Bearer ${CRM_TOKEN}", "X-Region": "eu-west-1"}))
     exported = platform.command("export", tenant.slug)
     assert "very-private" not in exported
-    assert all(b"very-private" not in file.read_bytes() for file in platform.database.parent.iterdir())
+    assert "very-private" not in platform.db.text()
 
     (tmp_path / "same.yaml").write_text(exported)
     assert "already matches" in platform.command("apply", tmp_path / "same.yaml")

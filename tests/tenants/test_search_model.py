@@ -1,8 +1,7 @@
 """Search with the default embedding model, and without it when it cannot be had."""
 
 import socket
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 from django.test import override_settings
@@ -54,11 +53,9 @@ def test_tools_are_found_by_meaning_after_apply_and_after_a_sync_of_the_servers_
         assert found(tenant, "I would like it if you could do this for me, " * 4 + "will it rain") == ["up_forecast"]
         assert found(tenant, "xqzzy plgh") == found(tenant, "giraffe") == []
 
-        with closing(sqlite3.connect(server.database)) as database, database:  # as a sync leaves it
-            database.execute(
-                "UPDATE tenants_tool SET description = ? WHERE name = 'up_refund'", [TRANSLATE["description"]]
-            )
-            database.execute("UPDATE tenants_tenant SET revision = ?1, catalog_revision = ?1", ["1" * 32])
+        # As a sync leaves it.
+        server.db.sql("UPDATE tenants_tool SET description = ? WHERE name = 'up_refund'", TRANSLATE["description"])
+        server.db.sql("UPDATE tenants_tenant SET revision = ?, catalog_revision = ?", "1" * 32, "1" * 32)
         eventually(lambda: found(tenant, "english to french") == ["up_refund"], 30)
 
 

@@ -1,9 +1,7 @@
 """Sources that change, fail and recover."""
 
 import json
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 from django.core.management import CommandError
@@ -59,8 +57,7 @@ def test_a_notice_starts_a_sync(make_tenant, upstream):
 def test_a_source_that_is_due_is_synced(own_platform, upstream):
     tenant = own_platform.tenant("acme", [upstream.source()])
     upstream.tools.append(tool("fresh", READ))
-    with closing(sqlite3.connect(own_platform.database)) as database, database:
-        database.execute("UPDATE tenants_source SET sync_due_at = '2020-01-01 00:00:00'")
+    own_platform.db.sql("UPDATE tenants_source SET sync_due_at = '2020-01-01 00:00:00'")
     with own_platform.serving():
         eventually(lambda: "up_fresh" in names(tenant))
 

@@ -12,7 +12,7 @@ from mcp.client.oauth import AuthorizationRequiredError, StoreKey
 
 from tenants.database import in_thread
 from tenants.encryption import decrypt, encrypt
-from tenants.models import OAuthRecord, SourceAccount
+from tenants.models import KeyCheck, OAuthRecord, SourceAccount
 from tenants.scoping import tenant_scope
 
 
@@ -37,7 +37,8 @@ class AccountStore:
         return decrypt(record.encrypted_value, str) if record else None
 
     def _swap(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        with transaction.atomic():  # on SQLite, this takes the write lock
+        with transaction.atomic():
+            KeyCheck.require_match()
             # The account is locked rather than the record, which may not exist yet.
             if not SourceAccount.objects.select_for_update().filter(pk=self._account_id).first():
                 raise AuthorizationRequiredError("The account was disconnected")
