@@ -1,18 +1,25 @@
-"""Daphne, with what it lacks: a bound on request bodies, backpressure, and no trust in Daphne-Root-Path.
+"""Daphne, with what it lacks: bounds on slow and large requests, backpressure, and no trust in Daphne-Root-Path.
 
 Importing this module installs Twisted's reactor, on uvloop.
 """
 
 import asyncio
 import json
+import resource
 import socket
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 import uvloop
 from django.conf import settings
+from django.db import Error as DatabaseFailure
 from starlette.types import ASGIApp
 
-from codemode_platform.uploads import MAX_UPLOAD_BYTES, UPLOAD_PATH, may_upload
+from codemode_platform import uploads
+from codemode_platform.waiting import Waiting, sweep_forever
 from tenants.database import in_thread
 from tenants.tasks import spawn
 
@@ -25,67 +32,209 @@ from twisted.web.http import HTTPChannel  # noqa: E402
 loop: asyncio.AbstractEventLoop = twisted_loop
 
 LINGER_S = 2
+ARRIVAL_S = 10  # for a head, and for a body to fall behind its rate
+MIN_BODY_BYTES_PER_S = 16 * 2**10
+IDLE_S = 75  # longer than load balancers keep theirs, so that they close first
 STALLED_READER_S = 60
+MAX_UNFINISHED_REQUESTS = 2048
+MAX_CHUNKS = 16_384
+MAX_SOCKET_MESSAGE_BYTES = 64 * 2**10
+
+_LOOKUPS = ThreadPoolExecutor(1, thread_name_prefix="senders")  # strangers must not fill the threads that others use
 
 
 class Request(WebRequest):
-    _body_bytes = 0
+    _body_bytes = _chunks = 0
     _max_bytes = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    _lookup: asyncio.Task[None] | None = None
+    _give_back_room: Callable[[], None] | None = None
 
     def gotLength(self, length: int | None) -> None:
         super().gotLength(0)  # the body is bounded, so it stays in memory
-        if length and length > self._max_bytes and (upload := UPLOAD_PATH.match(self.channel._path.decode("latin-1"))):
-            self.channel.transport.pauseProducing()
-            spawn(self._admit_upload(upload[1], length))
-        else:
-            self._check_size(length or 0)
-
-    async def _admit_upload(self, slug: str, length: int) -> None:
-        """Nothing more is read until the sender is known to be an admin."""
-        credentials = (self.getHeader(name) or b"" for name in (b"authorization", b"cookie"))
-        try:
-            if await in_thread(may_upload)(slug, *(value.decode("latin-1") for value in credentials)):
-                self._max_bytes = MAX_UPLOAD_BYTES
-        finally:
-            if self.channel:
-                self._check_size(length)
-                self.channel.transport.resumeProducing()
+        if length == 0 or self.channel.is_refusing:
+            return
+        self.channel.wait_in(UNFINISHED)
+        if length is None or length <= uploads.SMALL_BODY_BYTES:
+            return
+        if self._max_bytes < length <= uploads.MAX_UPLOAD_BYTES and uploads.UPLOAD_PATH.match(self.channel.path):
+            self._look_up_sender(length)
+        elif self._check_size(length):
+            self._find_room(length)
 
     def handleContentChunk(self, data: bytes) -> None:
+        channel = self.channel
         self._body_bytes += len(data)
-        if self._check_size(self._body_bytes):
-            super().handleContentChunk(data)
+        if channel.length is None:
+            self._count_chunk()
+        if not channel.is_refusing:
+            channel.waiting.extend(channel, len(data) / MIN_BODY_BYTES_PER_S)
+            self.content.write(data)
+
+    def _count_chunk(self) -> None:
+        self._chunks += 1
+        if self._chunks > MAX_CHUNKS:
+            self.channel.refuse(413, "too_large", f"A body may come in at most {MAX_CHUNKS:,} chunks.")
+        is_large = self._check_size(self._body_bytes) and self._body_bytes > uploads.SMALL_BODY_BYTES
+        if is_large and not (self._give_back_room or self._lookup):
+            self._find_room(self._max_bytes)
 
     def _check_size(self, size: int) -> bool:
         if size > self._max_bytes:
-            self.channel.refuse_as_too_large(self._max_bytes)
+            limits = f"{self._max_bytes >> 20} MiB, or an admin's API document {uploads.MAX_DOCUMENT_BYTES >> 20} MiB"
+            self.channel.refuse(413, "too_large", f"A request may have at most {limits}.")
         return not self.channel.is_refusing
 
+    def _find_room(self, size: int) -> None:
+        if not self._take(uploads.ROOM_FOR_ANYONE, "", size):
+            self._look_up_sender(size)
+
+    def _take(self, room: uploads.Room, holder: str, size: int) -> bool:
+        if not room.take(holder, size):
+            return False
+        self._give_back_room = partial(room.give_back, holder, size)
+        self.channel.wait_in(LARGE_BODIES)
+        return True
+
+    def _look_up_sender(self, size: int) -> None:
+        """Nothing more is read until the sender is known."""
+        self._lookup = spawn(self._admit(size))
+        self.channel.transport.pauseProducing()
+
+    async def _admit(self, size: int) -> None:
+        channel = self.channel
+        credentials = ((self.getHeader(name) or b"").decode("latin-1") for name in (b"authorization", b"cookie"))
+        try:
+            sender = await in_thread(uploads.identify, _LOOKUPS)(channel.path, *credentials)
+        except DatabaseFailure:
+            channel.refuse(503, "unavailable", "The database is unavailable. Retry shortly.")
+            return
+        finally:
+            self._lookup = None
+        if not (sender and sender.is_admin) and not self._check_size(size):
+            return
+        if sender and self._take(uploads.ROOM_FOR_TENANTS, sender.tenant, size):
+            channel.transport.resumeProducing()
+        else:
+            whose = "of this tenant" if sender else "without valid credentials"
+            channel.refuse(503, "unavailable", f"Too many large requests {whose} are under way. Retry shortly.")
+
     def process(self) -> None:
-        if not self.channel.is_refusing:
-            self.requestHeaders.removeHeader(b"daphne-root-path")
-            super().process()
+        if self.channel.is_refusing:
+            return
+        if self._lookup:  # the body ended in what had been read already
+            self._lookup.cancel()
+            self.channel.transport.resumeProducing()
+        self.channel.wait_in(None)
+        self.requestHeaders.removeHeader(b"daphne-root-path")
+        super().process()
+        if self.transport is None:  # it has become a WebSocket
+            self.release()
+
+    def finish(self) -> None:
+        self._free_room()  # first, as finishing starts the connection's next request
+        super().finish()
+        self.application_queue = None  # Daphne keeps a request for another second, and this may hold an unread body
+
+    def connectionLost(self, reason: Any) -> None:
+        super().connectionLost(reason)
+        self.application_queue = None
+        self.release()
+
+    def release(self) -> None:
+        if self._lookup:
+            self._lookup.cancel()
+        if self.content and not self.content.closed:
+            self.content.truncate(0)
+        self._free_room()
+
+    def _free_room(self) -> None:
+        if self._give_back_room:
+            self._give_back_room()
+            self._give_back_room = None
 
 
 class Channel(HTTPChannel):
     is_refusing = False
     drained: asyncio.Event | None = None  # while the client is not keeping up
+    waiting: "Waiting[Channel] | None" = None
+    transport: Any
+
+    @property
+    def path(self) -> str:
+        """Of the request that is arriving."""
+        return self._path.decode("latin-1")
+
+    def wait_in(self, group: "Waiting[Channel] | None") -> None:
+        if self.waiting:
+            self.waiting.discard(self)
+        self.waiting = group
+        if group:
+            group.add(self)
+
+    def connectionMade(self) -> None:
+        self.timeOut = None  # Twisted's own starts again at every byte
+        super().connectionMade()  # type: ignore[no-untyped-call]
+        self.wait_in(IDLE)
 
     def dataReceived(self, data: bytes) -> None:
-        if not self.is_refusing:
-            super().dataReceived(data)  # type: ignore[no-untyped-call]
+        if self.is_refusing:
+            return
+        if self.waiting is IDLE and data != b"\r\n":  # some clients end a body with an empty line
+            self.wait_in(UNFINISHED)
+        super().dataReceived(data)  # type: ignore[no-untyped-call]
 
-    def refuse_as_too_large(self, max_bytes: int) -> None:
+    def rawDataReceived(self, data: bytes) -> None:
+        if not self._handlingRequest:
+            super().rawDataReceived(data)
+            return
+        # Twisted would go on reading pipelined requests from a client that takes no replies.
+        self._dataBuffer = [b"".join([*self._dataBuffer, data])]
+        if len(self._dataBuffer[0]) > self._optimisticEagerReadSize:
+            self.transport.pauseProducing()
+
+    def requestDone(self, request: Request) -> None:
+        self.wait_in(IDLE)
+        super().requestDone(request)  # type: ignore[no-untyped-call]
+
+    def refuse(self, status: int, code: str, message: str) -> None:
         if self.is_refusing:
             return
         self.is_refusing = True
-        message = f"A request may have at most {max_bytes >> 20} MiB."
-        body = json.dumps({"error": {"code": "too_large", "message": message}})
+        self.wait_in(None)
+        for request in self.requests:
+            request.release()
+        body = json.dumps({"error": {"code": code, "message": message}})
         head = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close"
-        transport: Any = self.transport
-        transport.write(f"HTTP/1.1 413 Content Too Large\r\n{head}\r\n\r\n{body}".encode())
+        head += "\r\nRetry-After: 1" * (status == 503)
+        self.transport.write(f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{head}\r\n\r\n{body}".encode())
         # Closing at once would reset the connection, and a client that is still sending would never see the answer.
-        loop.call_later(LINGER_S, transport.abortConnection)
+        self.transport.resumeProducing()
+        loop.call_later(LINGER_S, self.abort)
+
+    def refuse_as_slow(self) -> None:
+        pace = f"its head within {ARRIVAL_S} s, and its body at {MIN_BODY_BYTES_PER_S >> 10} KiB a second or more"
+        self.refuse(408, "too_slow", f"The request came too slowly. Send {pace}.")
+
+    def close_as_idle(self) -> None:
+        self.transport.loseConnection()
+        loop.call_later(LINGER_S, self.abort)
+
+    def abort(self) -> None:
+        self.transport.abortConnection()
+
+    def lineLengthExceeded(self, line: bytes) -> None:
+        limits = f"{self.totalHeadersSize >> 10} KiB and {self.maxHeaders} fields"
+        self.refuse(431, "too_large", f"A request's head may have at most {limits}.")
+
+    def _respondToBadRequestAndDisconnect(self) -> None:
+        if self._receivedHeaderSize > self.totalHeadersSize or self._receivedHeaderCount > self.maxHeaders:
+            self.lineLengthExceeded(b"")
+        else:
+            self.refuse(400, "invalid", "The request is not well-formed HTTP.")
+
+    def lineReceived(self, line: bytes) -> None:
+        if not self.is_refusing:
+            super().lineReceived(line)  # type: ignore[no-untyped-call]
 
     def _send100Continue(self) -> None:
         if not self.is_refusing:
@@ -93,13 +242,16 @@ class Channel(HTTPChannel):
 
     def pauseProducing(self) -> None:
         super().pauseProducing()  # type: ignore[no-untyped-call]
-        self.drained = self.drained or asyncio.Event()
+        if not self.drained:
+            self.drained = asyncio.Event()
+            STALLED.add(self)
 
     def resumeProducing(self) -> None:
         self._release_writers()
         super().resumeProducing()  # type: ignore[no-untyped-call]
 
     def connectionLost(self, reason: Any = None) -> None:
+        self.wait_in(None)
         self._release_writers()
         super().connectionLost(reason)  # type: ignore[no-untyped-call]
 
@@ -107,6 +259,13 @@ class Channel(HTTPChannel):
         if self.drained:
             self.drained.set()
             self.drained = None
+            STALLED.discard(self)
+
+
+IDLE = Waiting(IDLE_S, Channel.close_as_idle)
+UNFINISHED = Waiting(ARRIVAL_S, Channel.refuse_as_slow, MAX_UNFINISHED_REQUESTS)  # heads and small bodies
+LARGE_BODIES = Waiting(ARRIVAL_S, Channel.refuse_as_slow)  # the rooms bound their number
+STALLED = Waiting(STALLED_READER_S, Channel.abort)
 
 
 class Factory(HTTPFactory):
@@ -127,7 +286,13 @@ class HttpServer(Server):
 
     def __init__(self, ready: Any) -> None:
         super().__init__(
-            None, endpoints=["unused"], signal_handlers=False, request_buffer_size=2**20, ready_callable=ready
+            None,
+            endpoints=["unused"],
+            signal_handlers=False,
+            request_buffer_size=2**20,
+            websocket_max_message_size=MAX_SOCKET_MESSAGE_BYTES,
+            websocket_max_frame_size=MAX_SOCKET_MESSAGE_BYTES,
+            ready_callable=ready,
         )
         self.endpoints: list[str] = []  # Daphne insists on one, and would listen before the application is ready
 
@@ -135,11 +300,14 @@ class HttpServer(Server):
         self.application = application
         self._port = reactor.adoptStreamPort(listening.fileno(), listening.family, Factory(self))
         listening.close()
+        IDLE.most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2  # workers and upstreams need descriptors too
+        self._sweeping = spawn(sweep_forever((IDLE, UNFINISHED, LARGE_BODIES, STALLED)))
 
     def stop_accepting(self) -> None:
         self._port.stopListening()
 
     async def cancel_requests(self) -> None:
+        self._sweeping.cancel()
         requests = [task for details in self.connections.values() if (task := details.get("application_instance"))]
         for request in requests:
             request.cancel()
@@ -149,10 +317,7 @@ class HttpServer(Server):
         """Daphne's hook for shutdown. `cancel_requests` has run by then."""
 
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
-        await super().handle_reply(protocol, message)
         channel = getattr(protocol, "channel", None)
-        if message.get("more_body") and channel and channel.drained:
-            try:
-                await asyncio.wait_for(channel.drained.wait(), STALLED_READER_S)
-            except TimeoutError:
-                channel.transport.abortConnection()
+        if channel and channel.drained:
+            await channel.drained.wait()
+        await super().handle_reply(protocol, message)
