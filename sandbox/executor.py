@@ -184,7 +184,7 @@ class Executor:
         access = await self.registry.access(caller)
         if access is None:
             return Failure("denied", ACCESS_ENDED)
-        if self._audit.is_failing and not await self._commit():
+        if self._audit.is_behind and not await self._commit():
             return Failure("busy", "Nothing ran: the audit log cannot be written. Retry later.")
         return access[0].snapshot, access[1].policy
 

@@ -5,15 +5,16 @@ import logging
 import os
 import socket
 import uuid
-from collections.abc import Callable
-from datetime import timedelta
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 
-from django.db import DatabaseError, transaction
+from django.db import Error as DatabaseFailure
 from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Coalesce, Now
 
 from sandbox.models import Call, Execution, Process
-from tenants.database import in_thread
+from tenants.database import concurrent_transaction, in_thread
 from tenants.scoping import every_tenant
 from tenants.tasks import spawn
 
@@ -21,43 +22,62 @@ logger = logging.getLogger(__name__)
 
 HEARTBEAT_S = 2
 DEAD_AFTER = timedelta(seconds=12)
+OUTAGE = timedelta(seconds=6)  # between two beats
 
 
 class Lease:
-    """Shows that this process is alive, and recovers after those that are not."""
+    """Shows that this process is alive, and recovers after those that are not.
+
+    Nobody can beat while the database is down. So a process takes another for dead only after a silence throughout
+    which its own beats arrived. Times are the database's, so that nodes need not agree on theirs.
+    """
 
     def __init__(self) -> None:
         self.process_id = uuid.uuid4().hex
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="lease")  # no other work can make a beat late
+        self._unbroken: tuple[datetime, datetime] | None = None  # the first and last of the latest run of beats
 
     async def start(self) -> None:
-        await in_thread(self._beat)()
-        self._beating = spawn(self._beat_forever())
+        await in_thread(self._beat, self._thread)()
+        await self._try(in_thread(self._recover))
+        self._tasks = [
+            spawn(self._repeat(in_thread(self._beat, self._thread))),
+            spawn(self._repeat(in_thread(self._recover))),
+        ]
 
     async def close(self) -> None:
-        self._beating.cancel()
-        await self._try(self._leave)
+        for task in self._tasks:
+            task.cancel()
+        await self._try(in_thread(self._leave, self._thread))
+        self._thread.shutdown(wait=False)
 
-    async def _beat_forever(self) -> None:
+    async def _repeat(self, work: Callable[[], Awaitable[None]]) -> None:
         while True:
             await asyncio.sleep(HEARTBEAT_S)
-            await self._try(self._beat)
+            await self._try(work)
 
-    async def _try(self, work: Callable[[], None]) -> None:
+    async def _try(self, work: Callable[[], Awaitable[None]]) -> None:
         try:
-            await in_thread(work)()
-        except DatabaseError as error:
-            logger.warning("This process cannot renew or end its lease: %s", error)
+            await work()
+        except DatabaseFailure as error:
+            logger.warning("The leases of processes cannot be kept up: %s", error)
 
     def _beat(self) -> None:
-        # Times are the database's, so that nodes need not agree on theirs.
-        with transaction.atomic():
-            if not Process.objects.filter(pk=self.process_id).update(seen_at=Now()):
-                Process.objects.create(pk=self.process_id, host=socket.gethostname(), pid=os.getpid(), seen_at=Now())
-            Process.objects.filter(seen_at__lt=Now() - DEAD_AFTER).delete()
+        own = Process.objects.filter(pk=self.process_id)
+        if not own.update(seen_at=Now()):
+            Process.objects.create(pk=self.process_id, host=socket.gethostname(), pid=os.getpid(), seen_at=Now())
+        if now := own.values_list("seen_at", flat=True).first():
+            first, last = self._unbroken or (now, now)
+            self._unbroken = (first if now - last < OUTAGE else now, now)
+
+    def _recover(self) -> None:
+        with concurrent_transaction():
+            if self._unbroken and (silent_since := self._unbroken[1] - DEAD_AFTER) >= self._unbroken[0]:
+                Process.objects.filter(seen_at__lt=silent_since).delete()
             _settle_orphans()
 
     def _leave(self) -> None:
-        with transaction.atomic():
+        with concurrent_transaction():
             Process.objects.filter(pk=self.process_id).delete()
             _settle_orphans()
 

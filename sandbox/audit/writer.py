@@ -4,21 +4,26 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 import msgspec
-from django.db import connection, transaction
+from django.db import Error as DatabaseFailure
+from django.db import connection
 
 from sandbox.audit.rows import CallRow, ExecutionRow, Row
 from sandbox.audit.tally import Tallies
 from sandbox.models import Call, Execution
+from tenants.database import concurrent_transaction
 
 logger = logging.getLogger(__name__)
 
 MAX_DELAY_S = 0.05
 RETRY_DELAY_S = 1
+COMMIT_TIMEOUT_S = 10
+MAX_BACKLOG_ROWS = 2000
 ROWS_PER_STATEMENT = 32  # the parameters stay within what every database takes
 
 _TABLES: dict[type[Row], str] = {ExecutionRow: Execution._meta.db_table, CallRow: Call._meta.db_table}
@@ -39,9 +44,15 @@ class AuditWriter:
         self._unwritten: dict[str, Row] = {}
         self._waiters: list[asyncio.Future[None]] = []
         self._must_sync = False
-        self._is_writing = False
+        self._watchdog: asyncio.TimerHandle | None = None  # while a group is being written
+        self._is_stuck = False
         self._timer: asyncio.TimerHandle | None = None
         self._is_syncing: bool | None = None  # the connection's setting; only the thread touches it
+
+    @property
+    def is_behind(self) -> bool:
+        """New work must then wait for a commit, which is what bounds the backlog."""
+        return self.is_failing or len(self._unwritten) > MAX_BACKLOG_ROWS
 
     def record(self, row: Row) -> None:
         """Store the row, new or changed, within MAX_DELAY_S."""
@@ -54,6 +65,8 @@ class AuditWriter:
 
         A commit survives a crash of the process. With `sync` it also survives a loss of power.
         """
+        if self._is_stuck:
+            raise AuditUnavailable
         waiter = self._loop.create_future()
         self._waiters.append(waiter)
         self._must_sync |= sync
@@ -69,53 +82,76 @@ class AuditWriter:
             logger.error("%d audit rows could not be written", len(self._unwritten))
         if self._timer:
             self._timer.cancel()
-        await self._loop.run_in_executor(self._thread, lambda: connection.close())
-        self._thread.shutdown()
+        if not self._is_stuck:
+            await self._loop.run_in_executor(self._thread, lambda: connection.close())
+        self._thread.shutdown(wait=False)
 
     def _on_timer(self) -> None:
         self._timer = None
         self._write()
 
     def _write(self) -> None:
-        if self._is_writing or not (self._unwritten or self._waiters):
+        if self._watchdog or not (self._unwritten or self._waiters):
             return
         rows, waiters, sync = self._unwritten, self._waiters, self._must_sync
-        self._unwritten, self._waiters, self._must_sync, self._is_writing = {}, [], False, True
+        self._unwritten, self._waiters, self._must_sync = {}, [], False
+        self._watchdog = self._loop.call_later(COMMIT_TIMEOUT_S, self._give_up_waiting, waiters)
         # Rows go on changing while the thread works, so it gets their values.
         values = [(type(row), msgspec.structs.astuple(row)) for row in rows.values()]
         self._thread.submit(self._store_and_report, values, sync, rows, waiters)
 
     def _store_and_report(self, values: list[tuple[type[Row], tuple[Any, ...]]], sync: bool, *group: Any) -> None:
-        failure = None
+        was_connected = connection.connection is not None
+        failure = self._try_to_store(values, sync)
+        if failure and was_connected and connection.vendor != "sqlite":
+            failure = self._try_to_store(values, sync)  # the database may only have restarted since the last group
+        self._loop.call_soon_threadsafe(self._written, failure, *group)
+
+    def _try_to_store(self, values: list[tuple[type[Row], tuple[Any, ...]]], sync: bool) -> Exception | None:
         try:
             self._store(values, sync)
         except Exception as error:
-            failure = error
-            connection.close()
+            with suppress(DatabaseFailure):
+                connection.close()
             self._is_syncing = None
-        self._loop.call_soon_threadsafe(self._written, failure, *group)
+            return error
+        return None
 
     def _store(self, values: list[tuple[type[Row], tuple[Any, ...]]], sync: bool) -> None:
         with connection.cursor() as cursor:
             if connection.vendor == "sqlite" and sync != self._is_syncing:
                 cursor.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._is_syncing = sync
-            with transaction.atomic():
+            with concurrent_transaction():  # on PostgreSQL, every commit is synchronous
                 for kind in _TABLES:
                     rows = [row for row_kind, row in values if row_kind is kind]
                     for start in range(0, len(rows), ROWS_PER_STATEMENT):
                         part = rows[start : start + ROWS_PER_STATEMENT]
                         cursor.execute(_upsert(kind, len(part)), _parameters(part))
 
-    def _written(self, error: Exception | None, rows: dict[str, Row], waiters: list[asyncio.Future[None]]) -> None:
-        if error:
-            self._unwritten = rows | self._unwritten
-            if not self.is_failing:
-                logger.error("The audit log cannot be written; scripts are refused until it can", exc_info=error)
-        self._is_writing, self.is_failing = False, error is not None
+    def _give_up_waiting(self, waiters: list[asyncio.Future[None]]) -> None:
+        """The group may still be committed. Its rows' later states follow it, so the log ends up true."""
+        self._is_stuck = True
+        self._report(TimeoutError(f"no commit in {COMMIT_TIMEOUT_S} s"), waiters + self._waiters)
+        self._waiters = []
+
+    def _report(self, error: Exception | None, waiters: list[asyncio.Future[None]]) -> None:
+        if error and not self.is_failing:
+            logger.error("The audit log cannot be written; scripts are refused until it can", exc_info=error)
+        elif self.is_failing and not error:
+            logger.warning("The audit log can be written again")
+        self.is_failing = error is not None
         for waiter in waiters:
             if not waiter.done():
                 waiter.set_exception(AuditUnavailable()) if error else waiter.set_result(None)
+
+    def _written(self, error: Exception | None, rows: dict[str, Row], waiters: list[asyncio.Future[None]]) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+        self._watchdog, self._is_stuck = None, False
+        if error:
+            self._unwritten = rows | self._unwritten
+        self._report(error, waiters)
         if self._waiters:
             self._write()
         elif self._unwritten and self._timer is None:
