@@ -42,6 +42,7 @@ bench: install
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.neighbours
 	$(BIN)/python -m benchmarks.history
+	$(BIN)/python -m benchmarks.tenants
 
 # Needs Node 22.
 conformance: install

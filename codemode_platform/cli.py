@@ -17,6 +17,7 @@ usage: codemode COMMAND [--help]
   key         Create, list or revoke a tenant's keys
   run         Run one script as a tenant, and print its result
   guardrails  Show or set the rules and ceilings that bind every tenant
+  doctor      Check the jail, the database, Redis, the search model and every source
   backup      Copy the SQLite database to a file
   movedata    Copy the SQLite database into an empty PostgreSQL database
   rekey       Move the database to a new secret key

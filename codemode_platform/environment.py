@@ -90,6 +90,48 @@ def oidc_provider() -> dict[str, str]:
     return given
 
 
+def one_of(name: str, choices: tuple[str, ...], default: str) -> str:
+    text = os.environ.get(name) or default
+    if text.lower() not in choices:
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join(choices)}; got {text}")
+    return text.lower()
+
+
+def metrics_token() -> str:
+    token = os.environ.get("CODEMODE_METRICS_TOKEN", "").strip()
+    if token and not re.fullmatch(r"[!-~]{16,}", token):
+        raise ImproperlyConfigured("CODEMODE_METRICS_TOKEN must have at least 16 ASCII characters, and no space")
+    return token
+
+
+def wants_traces() -> bool:
+    def given(part: str) -> str:
+        names = (f"OTEL_EXPORTER_OTLP_TRACES_{part}", f"OTEL_EXPORTER_OTLP_{part}")
+        return next((name for name in names if os.environ.get(name)), "")
+
+    is_off = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
+    if is_off or os.environ.get("OTEL_TRACES_EXPORTER") == "none" or not (endpoint := given("ENDPOINT")):
+        return False
+    if not os.environ[endpoint].startswith(("http://", "https://")):
+        raise ImproperlyConfigured(f"{endpoint} must look like http://collector.example:4318")
+    if protocol := given("PROTOCOL"):
+        one_of(protocol, ("http/protobuf",), "")
+    return True
+
+
+def redis_url() -> str:
+    """Empty if there is none."""
+    url = os.environ.get("REDIS_URL", "")
+    if url:
+        from redis.asyncio.connection import parse_url  # slow to import
+
+        try:
+            parse_url(url)
+        except ValueError:  # its message may quote the password
+            raise ImproperlyConfigured("REDIS_URL must look like redis://host:6379/0, rediss:// or unix://") from None
+    return url
+
+
 def whole_number(name: str, default: int, least: int = 1) -> int:
     text = os.environ.get(name) or str(default)
     if not text.isdecimal() or int(text) < least:

@@ -1,3 +1,4 @@
+import sys
 from datetime import timedelta
 
 import django_stubs_ext
@@ -14,8 +15,13 @@ CODEMODE_EGRESS_ALLOW = environment.egress_allow()
 CODEMODE_MAX_WORKERS = environment.whole_number("CODEMODE_MAX_WORKERS", 4096)
 CODEMODE_WORKER_MEMORY_MB = environment.whole_number("CODEMODE_WORKER_MEMORY_MB", machine_memory_bytes() // 2 >> 20)
 CODEMODE_PROXIES = environment.whole_number("CODEMODE_PROXIES", 0, least=0)
+CODEMODE_STOP_DELAY_S = environment.whole_number("CODEMODE_STOP_DELAY_S", 0, least=0)
+CODEMODE_DRAIN_S = environment.whole_number("CODEMODE_DRAIN_S", 920, least=0)  # outlasts any policy's timeout
+REDIS_URL = environment.redis_url()
 CODEMODE_SEARCH_MODEL = environment.search_model()
 CODEMODE_OIDC = environment.oidc_provider()
+CODEMODE_METRICS_TOKEN = environment.metrics_token()
+CODEMODE_TRACES = environment.wants_traces()
 SECRET_KEY = environment.secret_key(CODEMODE_DATA_DIR)
 CODEMODE_DATABASE_CONNECTIONS = environment.whole_number("CODEMODE_DATABASE_CONNECTIONS", 16, least=2)
 CODEMODE_DATABASE_TIMEOUT_S = environment.whole_number("CODEMODE_DATABASE_TIMEOUT_S", 10)
@@ -155,11 +161,21 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},  # the default validator is on another host
 }
 
+_LOG_FORMAT = environment.one_of("CODEMODE_LOG_FORMAT", ("json", "text"), "text" if sys.stderr.isatty() else "json")
+_LOG_LEVEL = environment.one_of("CODEMODE_LOG_LEVEL", ("debug", "info", "warning", "error"), "warning").upper()
+_LIBRARY_LOG_LEVEL = "ERROR" if _LOG_LEVEL == "ERROR" else "WARNING"  # below it, libraries log tokens and payloads
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "formatters": {
+        "json": {"()": "codemode_platform.monitoring.logs.JsonFormatter"},
+        "text": {"()": "codemode_platform.monitoring.logs.TextFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _LOG_FORMAT}},
+    "root": {"handlers": ["stderr"], "level": _LIBRARY_LOG_LEVEL},
+    "loggers": {
+        "django": {"level": _LIBRARY_LOG_LEVEL},
+        "django.request": {"level": "ERROR"},
+        **{package: {"level": _LOG_LEVEL} for package in ("codemode_platform", "sandbox", "tenants")},
+    },
 }

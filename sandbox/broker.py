@@ -17,6 +17,7 @@ from sandbox.audit.writer import AuditUnavailable
 from sandbox.nesting import is_too_deep
 from sandbox.outcome import Failure
 from sandbox.turns import BYTE_COST_S, CALL_COST_S, Turns
+from sandbox.watching import CallWatch, ExecutionWatch
 from sandbox.worker.protocol import MAX_NESTING, MAX_PAYLOAD_BYTES
 from tenants.callers import ACCESS_ENDED, Caller
 from tenants.catalog.observing import observe
@@ -64,6 +65,7 @@ class Broker:
     ) -> None:
         self.writes: list[CallRow] = []  # those that were sent
         self.held: dict[int, Held] = {}  # by number
+        self.watch = ExecutionWatch(caller, trail.row)
         self._approved: dict[int, str] = {}  # the target of each
         self._judged_s = 0.0
         self._resting = asyncio.Lock()
@@ -154,9 +156,10 @@ class Broker:
             if tool.effect is not Effect.READ:
                 self._sent_writes.add(row.seq)
                 self.writes.append(row)
-            result = await connection.call(
-                ToolCall(tool.own_name, tool.input_schema, tool.route, tool.effect, arguments, self._caller)
-            )
+            with CallWatch(self.watch, row):
+                result = await connection.call(
+                    ToolCall(tool.own_name, tool.input_schema, tool.route, tool.effect, arguments, self._caller)
+                )
         self._turns.charge(self._caller.tenant_id, len(result) * BYTE_COST_S)
         if is_too_deep(result):
             raise CallError("too_large", f"The tool ran, but its result nests over {MAX_NESTING} deep.", in_doubt=True)
@@ -238,7 +241,7 @@ class Broker:
     def _record(self, task: asyncio.Task[bytes], row: CallRow) -> bytes | Failure | Held:
         if not task.cancelled() and isinstance(need := task.exception(), _NeedsApproval):
             return need.held
-        error = _error_of(task)
+        error = _error_of(task, self.watch)
         if error is None:
             self._trail.close_call(row, "ok", task.result())
             return task.result()
@@ -258,13 +261,13 @@ def _target(tool: CatalogTool) -> str:
     return f"{tool.effect.value} {tool.own_name} {tool.route_json}"
 
 
-def _error_of(task: asyncio.Task[bytes]) -> CallError | None:
+def _error_of(task: asyncio.Task[bytes], watch: ExecutionWatch) -> CallError | None:
     if task.cancelled():
         return CallError("upstream_unavailable", "The tool never answered.", in_doubt=True)
     error = task.exception()
     if error is None or isinstance(error, CallError):
         return error
-    logger.error("A call failed inside the broker", exc_info=error)
+    logger.error("A call failed inside the broker", exc_info=error, extra={"work": watch.work})
     return CallError("tool_error", "The call failed inside the platform. Its log has the details.", in_doubt=True)
 
 

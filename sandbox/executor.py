@@ -7,7 +7,7 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 import msgspec
@@ -27,14 +27,16 @@ from sandbox.audit.writer import AuditUnavailable, AuditWriter
 from sandbox.broker import Broker
 from sandbox.outcome import Failure, Outcome
 from sandbox.pool.errors import Busy, SandboxUnavailable
-from sandbox.pool.pool import PoolLimits
+from sandbox.pool.pool import QUEUE_WAIT_S, PoolLimits
 from sandbox.pool.pools import Pools
 from sandbox.pool.worker import Shape, Worker
 from sandbox.run import Ending, ScriptRun
 from sandbox.stopping import Stopper
 from sandbox.turns import Turns
 from sandbox.upkeep import keep_up
+from sandbox.watching import within
 from sandbox.worker.protocol import Returned
+from tenants import tracing
 from tenants.callers import ACCESS_ENDED, Caller
 from tenants.catalog.view import MAX_REPLY_CHARS
 from tenants.database import in_thread
@@ -42,6 +44,10 @@ from tenants.registry import Registry
 from tenants.rules import PolicySpec
 from tenants.snapshot import Snapshot
 from tenants.tasks import spawn
+
+if TYPE_CHECKING:
+    from sandbox.cluster.limits import SharedLimits
+    from sandbox.cluster.link import Link
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +79,8 @@ class Executor:
         self._audit = AuditWriter()
         self._lease = Lease()
         self._rates = MovingWindowRateLimiter(MemoryStorage())
+        self.link: Link | None = None  # to the other nodes
+        self._shared: SharedLimits | None = None
         self._late_writes: set[asyncio.Task[bytes]] = set()
         self._resumes: dict[tuple[str, uuid.UUID], asyncio.Task[Outcome]] = {}  # by caller and execution
 
@@ -81,10 +89,15 @@ class Executor:
     async def open(cls, *, is_server: bool = False) -> AsyncIterator[Self]:
         executor = cls(is_server)
         await executor._lease.start()
-        try:
-            yield executor
-        finally:
-            await executor._close()
+        async with tracing.exporting():
+            try:
+                yield executor
+            finally:
+                await executor._close()
+
+    @property
+    def audit(self) -> AuditWriter:
+        return self._audit
 
     @property
     def running(self) -> int:
@@ -126,9 +139,17 @@ class Executor:
         except ValueError:
             return Outcome(None, Failure("invalid_arguments", "Pass the `execution` of a paused script as `resume`."))
         if key not in self._resumes:
-            self._resumes[key] = spawn(self._resume(caller, key[1]))
+            self._resumes[key] = spawn(within(tracing.current.get(), self._resume(caller, key[1])))
             self._resumes[key].add_done_callback(lambda _: self._resumes.pop(key))
         return await asyncio.shield(self._resumes[key])
+
+    async def _join_cluster(self) -> None:
+        from sandbox.cluster.limits import SharedLimits
+        from sandbox.cluster.link import Link
+
+        self.link = Link(settings.REDIS_URL)
+        self._shared = SharedLimits(self.link)
+        await self.link.start()
 
     async def _start(
         self, caller: Caller, script: str | None, work: Callable[[Snapshot, Attempt], Awaitable[Ending]]
@@ -140,7 +161,7 @@ class Executor:
         attempt = self._attempt(caller, policy, Trail.begin(self._audit, self._lease.process_id, caller, script))
 
         async def within_rate() -> Ending:
-            return self._over_rate(caller, policy) or await work(snapshot, attempt)
+            return await self._over_rate(caller, policy) or await work(snapshot, attempt)
 
         return await self._carry_out(attempt, within_rate())
 
@@ -193,17 +214,19 @@ class Executor:
 
     def _worker(self, snapshot: Snapshot, policy: PolicySpec, caller: Caller) -> AbstractAsyncContextManager[Worker]:
         limits = PoolLimits(snapshot.worker_pool_size, snapshot.max_concurrent_executions)
-        return self.pools.worker(snapshot.tenant_id, limits, caller.id, Shape(policy.engine, policy.memory_limit_mb))
+        worker = self.pools.worker(snapshot.tenant_id, limits, caller.id, Shape(policy.engine, policy.memory_limit_mb))
+        return _with_slot(worker, self._shared, snapshot) if self._shared else worker
 
     async def _carry_out(self, attempt: Attempt, work: Awaitable[Ending], *, keeps_reply: bool = False) -> Outcome:
-        try:
-            ending = await self._watched(attempt, work)
-        except BaseException:
-            attempt.close(_CANCELLED)
-            raise
-        if isinstance(ending, Pause):
-            return await asyncio.shield(spawn(self._pause(attempt, ending, keeps_reply)))
-        return await self._finish(attempt, ending, keeps_reply)
+        with attempt.broker.watch:
+            try:
+                ending = await self._watched(attempt, work)
+            except BaseException:
+                attempt.close(_CANCELLED)
+                raise
+            if isinstance(ending, Pause):
+                return await asyncio.shield(spawn(self._pause(attempt, ending, keeps_reply)))
+            return await self._finish(attempt, ending, keeps_reply)
 
     async def _watched(self, attempt: Attempt, work: Awaitable[Ending]) -> Ending:
         ending: Ending = _CANCELLED
@@ -243,14 +266,20 @@ class Executor:
         withheld = Failure("busy", "The script ran, but its result is withheld: the audit log cannot be written.")
         return replace(outcome, ending=withheld)
 
-    def _over_rate(self, caller: Caller, policy: PolicySpec) -> Failure | None:
+    async def _over_rate(self, caller: Caller, policy: PolicySpec) -> Failure | None:
         if policy.executions_per_minute is None:
             return None
         limit = (RateLimitItemPerMinute(policy.executions_per_minute), str(caller.tenant_id), caller.id)
-        if self._rates.hit(*limit):
-            return None
-        wait = max(1, round(self._rates.get_window_stats(*limit).reset_time - time.time()))
-        message = f"The limit is {policy.executions_per_minute} executions a minute. Retry in {wait} s."
+        wait_s = 0.0
+        if self._shared:
+            wait_s = await self._shared.count_execution(f"{caller.tenant_id}:{caller.id}", policy.executions_per_minute)
+        if not wait_s:
+            if self._rates.hit(*limit):
+                return None
+            wait_s = self._rates.get_window_stats(*limit).reset_time - time.time()
+        message = (
+            f"The limit is {policy.executions_per_minute} executions a minute. Retry in {max(1, round(wait_s))} s."
+        )
         return Failure("rate_limited", f"{message} One script can make many calls.")
 
     async def _commit(self) -> bool:
@@ -273,6 +302,22 @@ class Executor:
             await asyncio.gather(*unanswered, return_exceptions=True)
         await self._audit.close()
         await asyncio.gather(self.pools.close(), self.registry.close(), self._lease.close())
+        if self.link and self._shared:
+            await self._shared.close()
+            await self.link.close()
+
+
+@asynccontextmanager
+async def _with_slot(
+    lending: AbstractAsyncContextManager[Worker], shared: "SharedLimits", snapshot: Snapshot
+) -> AsyncIterator[Worker]:
+    """The node's own queue comes first, as it bounds how many wait in the cluster's. They share one time limit."""
+    gives_up_at = time.monotonic() + QUEUE_WAIT_S
+    async with (
+        lending as worker,
+        shared.slot(snapshot.tenant_id, snapshot.max_concurrent_executions, gives_up_at - time.monotonic()),
+    ):
+        yield worker
 
 
 def _no_worker(error: Busy | SandboxUnavailable) -> Failure:

@@ -4,34 +4,36 @@ import asyncio
 import time
 import uuid
 from collections import OrderedDict
-from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from django.core.exceptions import PermissionDenied
-from django.db import DatabaseError, connection
+from django.db import DatabaseError
 
 from tenants.callers import Caller
 from tenants.catalog.view import CatalogView
 from tenants.database import in_thread
 from tenants.encryption import DecryptionError
-from tenants.models import ClientToken, Key, Source, Tenant
+from tenants.models import ClientToken, Key, Source
 from tenants.models.keys import LAST_USE_PRECISION
 from tenants.resync import Resyncer
+from tenants.revisions import Revisions, read_revisions
 from tenants.scoping import every_tenant, tenant_scope
 from tenants.snapshot import Snapshot
 from tenants.sources.base import CallError
-from tenants.sources.config import SourceSpec
+from tenants.sources.config import PythonConfig, SourceSpec
 from tenants.sources.connection import Connection
 from tenants.sources.oauth.accounts import Seat, sign_in_needed, user_id_of
 from tenants.tasks import spawn
 
 POLL_INTERVAL_S = 0.2
+MIN_POLL_GAP_S = 0.01  # unknown keys and names each ask for a poll, and a flood of them must not keep it running
 MAX_AGE_S = 0.9  # no decision rests on an older reading, even when the database is down
 FORGET_AFTER_S = 600
-CLOSE_PERSONAL_AFTER_S = 120  # of idleness
+CLOSE_IDLE_AFTER_S = 120
+SWEEP_INTERVAL_S = 5
 
 
 class VerifiedToken(NamedTuple):
@@ -75,9 +77,11 @@ class ActiveTenant:
         return self._connections[seat]
 
     def close_idle(self) -> None:
-        idle_since = time.monotonic() - CLOSE_PERSONAL_AFTER_S
+        """Those that hear of no changes: a person's own, and a toolset's, which holds threads."""
+        idle_since = time.monotonic() - CLOSE_IDLE_AFTER_S
         for seat, open_connection in list(self._connections.items()):
-            if seat.user_id and open_connection.used_at < idle_since:
+            is_needless = seat.user_id or isinstance(open_connection.spec.config, PythonConfig)
+            if is_needless and open_connection.used_at < idle_since:
                 self._connections.pop(seat).retire()
 
     def open_connection(self, spec: SourceSpec) -> Connection | None:
@@ -119,14 +123,21 @@ class Registry:
         self._poll_thread = ThreadPoolExecutor(1, thread_name_prefix="revisions")
         self._polling = asyncio.Lock()
         self._polled_at = 0.0
-        self._slugs: Container[str] = ()  # of every tenant, at the last poll
-        self._poller = spawn(self._poll_forever())
+        self._revisions = Revisions()  # of every tenant, at the last poll
+        self._unconfirmed: set[str] = set()  # loaded or changed, and not yet seen by a poll to be up to date
+        self._chores = spawn(self._poll_forever()), spawn(self._sweep_forever())
+
+    @property
+    def loaded_count(self) -> int:
+        return len(self._tenants)
 
     async def tenant(self, slug: str) -> ActiveTenant | None:
         tenant, now = self._tenants.get(slug), time.monotonic()
-        if not tenant or now - tenant.checked_at > MAX_AGE_S:
+        if tenant and now - max(tenant.checked_at, self._polled_at) > MAX_AGE_S:
             await self._poll()
-            if not tenant and slug not in self._slugs:
+        elif not tenant and not self._revisions.get(slug):
+            await self._poll()
+            if not self._revisions.get(slug):
                 return None  # so invented names share one query
         if not tenant or tenant.latest_revision != tenant.snapshot.revision:
             await asyncio.shield(self._reload(slug))
@@ -185,7 +196,8 @@ class Registry:
             self._tokens.popitem(last=False)
 
     async def close(self) -> None:
-        self._poller.cancel()
+        for chore in self._chores:
+            chore.cancel()
         if self._resyncer:
             await self._resyncer.close()
         await asyncio.gather(*(tenant.close() for tenant in self._tenants.values()))
@@ -209,7 +221,11 @@ class Registry:
         if tenant:
             tenant.replace(snapshot)
         if snapshot:
-            self._tenants.setdefault(slug, tenant or ActiveTenant(slug, snapshot, self._resyncer)).checked_at = began
+            tenant = self._tenants.setdefault(slug, tenant or ActiveTenant(slug, snapshot, self._resyncer))
+            tenant.checked_at = began
+            self._unconfirmed.add(slug)
+            if self._polled_at > began:  # a poll overtook the load, and may know of a later change
+                tenant.latest_revision = self._revisions.get(slug)
         else:
             self._tenants.pop(slug, None)
 
@@ -217,28 +233,42 @@ class Registry:
         """Learn of every change that was committed before this call. Concurrent calls share one query."""
         asked_at = time.monotonic()
         async with self._polling:
-            if self._polled_at >= asked_at:
-                return
-            began = time.monotonic()
-            revisions = await asyncio.get_running_loop().run_in_executor(self._poll_thread, _read_revisions)
-            self._polled_at, self._slugs = began, revisions
-        for slug, tenant in self._tenants.items():
-            if tenant.checked_at < began:
-                tenant.latest_revision, tenant.checked_at = revisions.get(slug), began
-                if tenant.latest_revision != tenant.snapshot.revision:
-                    self._reload(slug)
+            if self._polled_at < asked_at:
+                await asyncio.sleep(self._polled_at + MIN_POLL_GAP_S - time.monotonic())
+                began = time.monotonic()
+                loop = asyncio.get_running_loop()
+                entries = await loop.run_in_executor(self._poll_thread, read_revisions)
+                self._unconfirmed |= self._revisions.update(entries)
+                self._polled_at = began
+                self._reload_changed()
+
+    def _reload_changed(self) -> None:
+        for slug in list(self._unconfirmed):
+            tenant = self._tenants.get(slug)
+            if tenant and tenant.checked_at >= self._polled_at:
+                continue  # its snapshot is newer than this poll
+            if tenant:
+                tenant.latest_revision = self._revisions.get(slug)
+            if tenant and tenant.latest_revision != tenant.snapshot.revision:
+                self._reload(slug)
+            else:
+                self._unconfirmed.remove(slug)
 
     async def _poll_forever(self) -> None:
         while True:
             await asyncio.sleep(POLL_INTERVAL_S)
+            if self._tenants:
+                with suppress(DatabaseError):  # requests will meet the same error, and report it
+                    await self._poll()
+
+    async def _sweep_forever(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_INTERVAL_S)
             self._forget_old_tokens()
             for slug, tenant in list(self._tenants.items()):
                 tenant.close_idle()
                 if time.monotonic() - tenant.used_at > FORGET_AFTER_S and slug not in self._loads:
                     self._tenants.pop(slug).replace(None)
-            if self._tenants:
-                with suppress(DatabaseError):  # requests will meet the same error, and report it
-                    await self._poll()
 
 
 def _admits(snapshot: Snapshot, caller: Caller) -> bool:
@@ -265,11 +295,3 @@ def _report_health(spec: SourceSpec, problem: str) -> None:
             Source.objects.filter(name=spec.name).exclude(problem=problem).update(problem=problem)
 
     spawn(in_thread(store)())
-
-
-def _read_revisions() -> dict[str, uuid.UUID]:
-    try:
-        return dict(Tenant.objects.order_by().values_list("slug", "revision"))
-    except DatabaseError:
-        connection.close()  # this thread keeps its connection open otherwise
-        raise

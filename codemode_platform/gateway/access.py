@@ -1,5 +1,6 @@
 """Lets a request through to MCP. Django's middleware does not run on these routes."""
 
+from collections import Counter
 from functools import lru_cache
 
 from django.conf import settings
@@ -9,12 +10,15 @@ from django.http.request import split_domain_port, validate_host
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from codemode_platform.gateway.spans import note_arrival
 from codemode_platform.oauth.resources import challenge
 from sandbox.executor import Executor
 from sandbox.turns import BYTE_COST_S, REQUEST_COST_S
 from tenants.callers import KEY_REFUSED, bearer_secret
 
 CALLER = "codemode.caller"  # in the ASGI scope
+
+refusals: Counter[int] = Counter()  # by status, until the metrics take them
 
 
 class Guard:
@@ -24,6 +28,7 @@ class Guard:
         self._inner = inner
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        note_arrival(scope)
         await (await self._refusal(scope) or self._inner)(scope, receive, send)
 
     async def _refusal(self, scope: Scope) -> JSONResponse | None:
@@ -55,4 +60,5 @@ def _is_ours(host: str) -> bool:
 
 
 def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    refusals[status] += 1
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": -32600, "message": message}}, status, headers)

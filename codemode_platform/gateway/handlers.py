@@ -1,13 +1,12 @@
 """The MCP server. One serves every tenant: each request carries its caller."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager
 from importlib.metadata import version
 from itertools import count
 from typing import Any
 
-import anyio
 import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
@@ -16,8 +15,10 @@ from mcp.shared.inbound import validate_mcp_param_headers
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from codemode_platform.gateway.access import CALLER
+from codemode_platform.gateway.cancelling import Cancellations
 from codemode_platform.gateway.changes import tool_list_changes
 from codemode_platform.gateway.listing import INSTRUCTIONS, list_tools
+from codemode_platform.gateway.spans import request_span
 from sandbox.executor import Executor
 from sandbox.outcome import Failure, Outcome
 from sandbox.worker.protocol import Returned
@@ -31,9 +32,10 @@ Context = ServerRequestContext[Any, Any]
 
 
 class Handlers:
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Executor, stopping: asyncio.Event) -> None:
         self._executor = executor
-        self._running: dict[tuple[str, object], list[anyio.CancelScope]] = {}  # by caller and request id
+        self._stopping = stopping
+        self._cancellations = Cancellations(executor.link)
 
     def server(self) -> Server[Any]:
         server: Server[Any] = Server(
@@ -61,7 +63,7 @@ class Handlers:
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         caller, name, arguments = _caller(context), params.name, params.arguments or {}
         if name == "execute":
-            with self._cancellable(caller, context.request_id):
+            with _span(context, name), self._cancellations.cancellable(caller, context.request_id):
                 return _result(await self._execute(context, caller, arguments))
             return _result(Outcome(None, Failure("cancelled", "The client cancelled the script.")))
         view = await self._view(caller)
@@ -75,7 +77,7 @@ class Handlers:
             raise MCPError(types.INVALID_PARAMS, f"{name[:200]!r} is not a listed tool. {advice}")
         _check_parameter_headers(context, view.always_visible[name], arguments)
         async with _progress(context) as report:
-            with progress.reported_to(report):
+            with _span(context, name), progress.reported_to(report):
                 return _result(await self._executor.call_tool(caller, name, arguments))
 
     async def _execute(self, context: Context, caller: Caller, arguments: dict[str, Any]) -> Outcome:
@@ -94,23 +96,8 @@ class Handlers:
                 caller, script, on_call=lambda tool: report(f"Called {tool}", next(settled), 0)
             )
 
-    @contextmanager
-    def _cancellable(self, caller: Caller, request_id: object) -> Iterator[anyio.CancelScope]:
-        scopes = self._running.setdefault((caller.id, request_id), [])
-        with anyio.CancelScope() as scope:
-            scopes.append(scope)
-            try:
-                yield scope
-            finally:
-                scopes.remove(scope)
-                if not scopes:
-                    del self._running[caller.id, request_id]
-
     async def _cancel(self, context: Context, params: types.CancelledNotificationParams) -> None:
-        """Clients before 2026-07-28 cancel by a request of its own. Those that share a key may also share an id."""
-        scopes = self._running.get((_caller(context).id, params.request_id), [])
-        if len(scopes) == 1:
-            scopes[0].cancel()
+        await self._cancellations.cancel(_caller(context), params.request_id)
 
     async def _listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
@@ -123,19 +110,29 @@ class Handlers:
                 await bus.publish(ToolsListChanged())
             handler.close()
 
+        async def close_at_stop() -> None:
+            await self._stopping.wait()
+            handler.close()
+
         caller = _caller(context)
         changes = tool_list_changes(self._executor.registry, caller, await self._view(caller))
-        relaying = asyncio.create_task(relay())
+        relaying, closing = asyncio.create_task(relay()), asyncio.create_task(close_at_stop())
         try:
             return await handler(context, params)
         finally:
             relaying.cancel()
+            closing.cancel()
 
 
 def _caller(context: Context) -> Caller:
     assert context.request, "every transport is HTTP"
     caller: Caller = context.request.scope[CALLER]
     return caller
+
+
+def _span(context: Context, tool: str) -> AbstractContextManager[None]:
+    assert context.request, "every transport is HTTP"
+    return request_span(context.request.scope, context.meta, _caller(context), tool)
 
 
 def _check_parameter_headers(context: Context, tool: CatalogTool, arguments: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -30,6 +31,7 @@ def bucket_ceiling_ms(bucket: int) -> float:
 
 class Tallies:
     def __init__(self) -> None:
+        self.on_flush: Callable[[dict[Cell, tuple[int, float]]], None] = lambda cells: None
         self._cells: dict[Cell, tuple[int, float]] = {}
         self._flushing: asyncio.Task[None] | None = None
 
@@ -49,16 +51,17 @@ class Tallies:
     async def close(self) -> None:
         if self._flushing:
             self._flushing.cancel()
-        await self._flush()
+        await self.flush()
 
     async def _flush_soon(self) -> None:
         await asyncio.sleep(FLUSH_AFTER_S)
         self._flushing = None
-        await self._flush()
+        await self.flush()
 
-    async def _flush(self) -> None:
+    async def flush(self) -> None:
         cells, self._cells = self._cells, {}
         if cells:
+            self.on_flush(cells)
             with suppress(DatabaseError):  # the audit writer reports it
                 await in_thread(store_tallies)(cells)
 

@@ -34,6 +34,7 @@ class Governor:
         self._loop = asyncio.get_running_loop()
         self._accounts: dict[Worker, _Account] = {}
         self._lent: set[Worker] = set()
+        self._idle_bytes = 0  # at least what the idle workers held when last measured
         self._active_at: dict[int, float] = {}
         self._window_began = time.monotonic()
         self._window_cpu_s: dict[int, float] = {}
@@ -43,6 +44,8 @@ class Governor:
     def lend(self, tenant_id: int, worker: Worker) -> None:
         if worker not in self._accounts:
             self._accounts[worker] = _Account(tenant_id, 0, 0, 0, usage.anonymous_bytes(worker.pid))
+        else:
+            self._idle_bytes -= WORKER_BYTES
         account = self._read_cpu(worker)
         account.cpu_when_lent_s = account.cpu_s
         self._lent.add(worker)
@@ -55,15 +58,19 @@ class Governor:
     def take_back(self, worker: Worker) -> None:
         self._lent.discard(worker)
         self._retire_if_demoted(worker)
-        if not worker.is_alive:
+        if worker.is_alive:
+            self._idle_bytes += self._held_bytes(worker)
+        else:
             del self._accounts[worker]
 
     def check_idle(self) -> None:
         """An idle worker does nothing, unless a script has taken it over."""
+        self._idle_bytes = 0
         for worker in self._accounts.keys() - self._lent:
             if worker.is_alive:
                 self._check(worker)
                 self._retire_if_demoted(worker)
+                self._idle_bytes += self._held_bytes(worker)
             else:
                 del self._accounts[worker]
         if self._timer is None:
@@ -118,13 +125,14 @@ class Governor:
         if account.is_demoted and account.tenant_id not in self._greedy:
             worker.kill()
 
+    def _held_bytes(self, worker: Worker) -> int:
+        return WORKER_BYTES + self._accounts[worker].grown_bytes + worker.bytes_in_server
+
     def _free_memory(self) -> None:
         """Past the node's budget, stop the largest scripts of whichever tenant holds the most."""
-        held = {
-            worker: WORKER_BYTES + account.grown_bytes + worker.bytes_in_server
-            for worker, account in self._accounts.items()
-            if worker.is_alive
-        }
+        if self._idle_bytes + sum(map(self._held_bytes, self._lent)) <= self._memory_bytes:
+            return  # without a walk through every tenant's idle workers
+        held = {worker: self._held_bytes(worker) for worker in self._accounts if worker.is_alive}
         while sum(held.values()) > self._memory_bytes:
             by_tenant: Counter[int] = Counter()
             for worker, size in held.items():

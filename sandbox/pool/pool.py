@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from contextlib import suppress
+from contextvars import Context
 from typing import NamedTuple, Protocol
 
 from sandbox.pool.errors import Busy, SandboxUnavailable
@@ -16,6 +17,7 @@ MIN_QUEUE = 16
 MAX_WARMED_AT_ONCE = 32
 MAX_FORKS_AT_ONCE = 4
 SURPLUS_IDLE_S = 5  # workers past the warm size wait this long for the next burst
+SPARES_FOR_S = 60  # on a crowded node, from when a script last found every worker taken
 
 
 class PoolLimits(NamedTuple):
@@ -30,6 +32,9 @@ class Node(Protocol):
     max_workers: int
     running: int
     queueing: dict["Pool", None]  # the pools in which scripts wait, longest waiting first
+
+    @property
+    def is_crowded(self) -> bool: ...
 
     def make_room(self) -> None: ...
 
@@ -46,6 +51,7 @@ class Pool:
         self._forking: set[asyncio.Task[Worker]] = set()
         self._fork_turns = asyncio.Semaphore(MAX_FORKS_AT_ONCE)
         self._closed = False
+        self._spares_until = 0.0
 
     async def acquire(self, owner: str, shape: Shape) -> Worker:
         """Raises Busy or SandboxUnavailable."""
@@ -66,13 +72,16 @@ class Pool:
         self._free_slot()
 
     def tend(self) -> None:
-        """Keep just the warm number of idle workers."""
+        """Keep just the warm number of idle workers. On a crowded node, a tenant that gets by with one keeps one."""
         if self._closed:
             return
+        has_spares = not self._node.is_crowded or time.monotonic() < self._spares_until
+        warm = self.limits.warm if has_spares else min(1, self.limits.warm)
         self._idle = [worker for worker in self._idle if worker.is_alive]
-        while len(self._idle) > self.limits.warm and time.monotonic() - self._idle[0].idle_since > SURPLUS_IDLE_S:
+        while len(self._idle) > warm and time.monotonic() - self._idle[0].idle_since > SURPLUS_IDLE_S:
             self._idle.pop(0).kill()
-        for _ in range(min(self.limits.warm - len(self._idle) - len(self._forking), MAX_WARMED_AT_ONCE)):
+        missing = warm - len(self._idle) - len(self._forking) if has_spares else 0
+        for _ in range(min(missing, MAX_WARMED_AT_ONCE)):
             if self._node.forks.worker_count < self._node.max_workers // 2:
                 self._fork(self.warm_shape).add_done_callback(self._rest_when_forked)
 
@@ -149,6 +158,8 @@ class Pool:
             return self._take_idle(owner, shape) or await self._fork_now(shape)
 
     async def _fork_now(self, shape: Shape) -> Worker:
+        if self.running > 1 or self._idle:
+            self._spares_until = time.monotonic() + SPARES_FOR_S
         self._node.make_room()
         fork = self._fork(shape)
         try:
@@ -161,7 +172,7 @@ class Pool:
         return worker
 
     def _fork(self, shape: Shape) -> asyncio.Task[Worker]:
-        fork = self._node.forks.fork(shape)
+        fork = Context().run(self._node.forks.fork, shape)  # a worker outlives the request that it was forked for
         self._forking.add(fork)
         fork.add_done_callback(self._forking.discard)
         return fork

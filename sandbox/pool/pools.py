@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 TEND_INTERVAL_S = 1
 CLOSE_AFTER_S = 60
+CROWDED_PAST_POOLS = 32
 
 
 class Pools:
@@ -48,6 +49,10 @@ class Pools:
         """How many of the tenant's workers on this node are running, and how many idle."""
         pool = self._pools.get(tenant_id)
         return (pool.running, pool.idle_count) if pool else (0, 0)
+
+    @property
+    def is_crowded(self) -> bool:
+        return len(self._pools) > CROWDED_PAST_POOLS
 
     def make_room(self) -> None:
         """Before a fork for a waiting script: on a full node, an idle worker gives way."""

@@ -16,6 +16,7 @@ from yarl import URL
 from tenants.allowlist import Allowlist
 from tenants.sources.addresses import origin_of
 from tenants.sources.base import Bearer, result_too_large, unavailable
+from tenants.tracing import with_traceparent
 
 CONNECT_TIMEOUT_S = 5
 MAX_CONNECTIONS = 1024  # to one source
@@ -70,7 +71,7 @@ class GuardedClient:
             for _ in range(MAX_REDIRECTS + 1):
                 if (origin := origin_of(str(url))) != self._origin:
                     raise unavailable(self._source, f"it points to {origin}, which is not its own origin")
-                async with await self._send(method, URL(url), headers, body) as response:
+                async with await self._send(method, URL(url), with_traceparent(headers), body) as response:
                     if not follow or response.status not in (307, 308) or "Location" not in response.headers:
                         yield response
                         return
