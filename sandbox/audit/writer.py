@@ -101,21 +101,15 @@ class AuditWriter:
         self._thread.submit(self._store_and_report, values, sync, rows, waiters)
 
     def _store_and_report(self, values: list[tuple[type[Row], tuple[Any, ...]]], sync: bool, *group: Any) -> None:
-        was_connected = connection.connection is not None
-        failure = self._try_to_store(values, sync)
-        if failure and was_connected and connection.vendor != "sqlite":
-            failure = self._try_to_store(values, sync)  # the database may only have restarted since the last group
-        self._loop.call_soon_threadsafe(self._written, failure, *group)
-
-    def _try_to_store(self, values: list[tuple[type[Row], tuple[Any, ...]]], sync: bool) -> Exception | None:
+        failure = None
         try:
             self._store(values, sync)
         except Exception as error:
+            failure = error
             with suppress(DatabaseFailure):
                 connection.close()
             self._is_syncing = None
-            return error
-        return None
+        self._loop.call_soon_threadsafe(self._written, failure, *group)
 
     def _store(self, values: list[tuple[type[Row], tuple[Any, ...]]], sync: bool) -> None:
         with connection.cursor() as cursor:

@@ -50,3 +50,17 @@ def test_strangers_and_other_origins_are_refused(platform, make_tenant):
     for session, origin in ((Session(platform), None), (outsider, None), (admin, "http://127.0.0.1"), (admin, "null")):
         with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
             asyncio.run(connect(session, origin))
+
+
+def test_a_large_message_closes_the_socket(make_tenant):
+    tenant = make_tenant()
+    admin = member_session(tenant, "admin")
+
+    async def send():
+        async with live(tenant, admin) as socket:
+            await socket.send_str("x" * 70_000)
+            async for _ in socket:
+                pass
+            return socket.closed
+
+    assert asyncio.run(send())
