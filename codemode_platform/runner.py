@@ -9,45 +9,66 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+from django.conf import settings
+from django.core.management import CommandError
 from django.urls import get_resolver
 
 from codemode_platform.asgi import open_application
+from codemode_platform.draining import DrainingServer
 from codemode_platform.oauth.upkeep import pruning_in_background
-from codemode_platform.webserver import HttpServer, loop
+from codemode_platform.supervisor import Supervised
+from codemode_platform.webserver import loop
 from sandbox.executor import Executor
 from sandbox.pool.errors import SandboxUnavailable
 from tenants.catalog.search.background import embedding_in_background
 
 logger = logging.getLogger(__name__)
 
-DRAIN_S = 20
+REQUEST_GRACE_S = 60  # for requests that no script's timeout bounds
+REPLY_GRACE_S = 10  # after the last script
 BACKLOG = 4096
 
 
-def serve(bound: socket.socket, on_ready: Callable[[], None]) -> None:
+def serve(bound: socket.socket, on_ready: Callable[[], None], supervised: Supervised | None = None) -> None:
     _raise_open_file_limit()
     lives: list[asyncio.Task[None]] = []
-    server: HttpServer = HttpServer(lambda: lives.append(loop.create_task(_live(server, bound, on_ready))))
+    server: DrainingServer = DrainingServer(
+        lambda: lives.append(loop.create_task(_live(server, bound, on_ready, supervised)))
+    )
     server.run()
     lives[0].result()
 
 
-async def _live(server: HttpServer, bound: socket.socket, on_ready: Callable[[], None]) -> None:
-    signals: asyncio.Queue[None] = asyncio.Queue()
+async def _live(
+    server: DrainingServer, bound: socket.socket, on_ready: Callable[[], None], supervised: Supervised | None
+) -> None:
+    leaving, stopping, hurrying = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    def on_signal() -> None:
+        # Under a supervisor one signal can come twice: to the whole group, and passed on.
+        if supervised.is_abandoned.is_set() if supervised else leaving.is_set():
+            hurrying.set()
+        leaving.set()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, signals.put_nowait, None)
+        loop.add_signal_handler(number, on_signal)
     try:
-        async with Executor.open(is_server=True) as executor, open_application(executor) as application:
+        async with (
+            Executor.open(is_server=True) as executor,
+            open_application(executor, leaving, stopping) as application,
+        ):
             await asyncio.gather(_check_sandbox(executor), asyncio.to_thread(lambda: get_resolver().url_patterns))
             gc.freeze()  # spares every later collection a walk through all that was imported
-            bound.listen(BACKLOG)
-            bound.setblocking(False)
+            _listen(bound)
             server.accept(bound, application)
             on_ready()
             with embedding_in_background(), pruning_in_background():
-                await signals.get()
-            server.stop_accepting()
-            await _drain(executor, signals)
+                await leaving.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(hurrying.wait(), settings.CODEMODE_STOP_DELAY_S)
+            await server.begin_draining()
+            stopping.set()
+            await _drain(server, executor, hurrying)
             await server.cancel_requests()
     finally:
         server.stop()
@@ -60,12 +81,24 @@ async def _check_sandbox(executor: Executor) -> None:
         logger.error("Scripts will be refused, as there is no sandbox: %s", error)
 
 
-async def _drain(executor: Executor, signals: asyncio.Queue[None]) -> None:
-    """Wait for running scripts and their replies, unless a second signal comes."""
-    deadline = loop.time() + DRAIN_S
-    while executor.running and signals.empty() and loop.time() < deadline:
-        await asyncio.sleep(0.05)
-    await asyncio.sleep(0.1)
+def _listen(bound: socket.socket) -> None:
+    try:
+        bound.listen(BACKLOG)
+    except OSError as error:  # another server bound the port too, and was the first to listen
+        raise CommandError(f"Cannot listen on port {bound.getsockname()[1]}: {error}. Choose another --port.") from None
+    bound.setblocking(False)
+
+
+async def _drain(server: DrainingServer, executor: Executor, hurrying: asyncio.Event) -> None:
+    """Wait for requests, and for scripts that outlive theirs, unless a second signal comes."""
+    cap, deadline = loop.time() + settings.CODEMODE_DRAIN_S, loop.time() + REQUEST_GRACE_S
+    while (not server.close_idle() or executor.running) and not hurrying.is_set():
+        if executor.running:
+            deadline = max(deadline, loop.time() + REPLY_GRACE_S)
+        if loop.time() > min(deadline, cap):
+            logger.warning("Requests that are still open are cut off, as the time to finish them is over")
+            return
+        await asyncio.sleep(0.02)
 
 
 def _raise_open_file_limit() -> None:

@@ -91,6 +91,8 @@ class Executor:
         await executor._lease.start()
         async with tracing.exporting():
             try:
+                if settings.REDIS_URL:
+                    await executor._join_cluster()
                 yield executor
             finally:
                 await executor._close()

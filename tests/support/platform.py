@@ -63,9 +63,9 @@ class Platform:
         return re.search(r"Password +(\S+)", self.output)[1]
 
     @contextmanager
-    def serving(self):
+    def serving(self, *options):
         with (self.folder / "output").open("w") as output:
-            command = [COMMAND, "serve", "--port", str(self.port)]
+            command = [COMMAND, "serve", "--port", str(self.port), *options]
             self.process = subprocess.Popen(
                 command, env=self.env, cwd=self.folder, stdout=output, stderr=output, start_new_session=True
             )
