@@ -17,14 +17,16 @@ from pathlib import Path
 import django
 
 from benchmarks.harness import DATA, PIPELINE, Client, memory, server
+from sandbox.pool.pool import SURPLUS_IDLE_S
 from sandbox.pool.usage import cpu_seconds
 from tests.support.platform import Platform, Tenant
 from tests.support.processes import descendants
 
 TENANTS = 1000
 BUSY = 4
-ROUNDS = 4  # of one script for each tenant
+ROUNDS = 2  # of one script for each tenant
 TURN = 50  # scripts in a row for one case
+LOADERS = 8
 IDLE_S = 4
 
 
@@ -67,10 +69,10 @@ class Case:
 
     async def run(self, scripts: int) -> None:
         """One at a time over one connection, as from a proxy."""
-        client, cpu_before_s = Client(next(self.tenants)), cpu_seconds(self.platform.process.pid)
-        for number in range(scripts):
-            if number:
-                client._tenant = next(self.tenants)
+        tenants = list(itertools.islice(self.tenants, scripts))
+        client, cpu_before_s = Client(tenants[0]), cpu_seconds(self.platform.process.pid)
+        for tenant in tenants:
+            client._tenant = tenant
             began = time.perf_counter()
             await client.execute(PIPELINE)
             self.latencies_ms.append((time.perf_counter() - began) * 1000)
@@ -100,8 +102,13 @@ async def compare(single: Tenant, many: list[Tenant]) -> None:
     await Case("", small, itertools.repeat(single)).run(TURN)
     report_memory("One tenant", small)
     first = Case("A tenant's first script", large, iter(many))
-    await first.run(TENANTS)
-    report_memory(f"{TENANTS:,} tenants, each used once", large)
+    await first.run(TURN)
+    for _ in range(2):  # the second pass reopens any pool that closed during a slow first one
+        tenants = iter(many)
+        await asyncio.gather(*(Case("", large, tenants).run(TENANTS // LOADERS) for _ in range(LOADERS)))
+    await asyncio.sleep(SURPLUS_IDLE_S + 1)
+    await Case("", small, itertools.repeat(single)).run(TURN)
+    report_memory(f"{TENANTS:,} tenants, all in use", large)
     cases = [
         Case("One tenant", small, itertools.repeat(single)),
         Case(f"{BUSY} busy among {TENANTS:,}", large, itertools.cycle(many[:BUSY])),
@@ -110,8 +117,7 @@ async def compare(single: Tenant, many: list[Tenant]) -> None:
     for number in range(1, ROUNDS + 1):
         for _, case in itertools.product(range(TENANTS // TURN), cases):
             await case.run(TURN)
-        if number in (1, ROUNDS):
-            report_memory(f"After round {number}", large)
+        report_memory(f"After round {number}", large)
     report_idle_cpu(small, large)
     print(f"\n{'ms, and against one tenant':28}{'median':>16}{'p95':>16}{'server CPU':>16}")
     for case in (*cases, first):

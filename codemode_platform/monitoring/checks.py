@@ -80,7 +80,8 @@ async def _run_a_script(engine: str) -> None:
     try:
         worker = await server.fork(Shape(engine, 32), lambda: None)
         worker.listener = answer = _Answer()
-        worker.send(pack(Kind.RUN, 0, msgspec.json.encode(Run("return 6 * await 7", os.urandom(16).hex(), 1000))))
+        run = Run("return 6 * await 7", os.urandom(16).hex(), 1000)
+        worker.send(pack(Kind.RUN, body=msgspec.json.encode(run)))
         if (text := await asyncio.wait_for(answer.texts.get(), SCRIPT_WITHIN_S)) != "42":
             raise SandboxUnavailable(text)
     except TimeoutError:
@@ -90,9 +91,6 @@ async def _run_a_script(engine: str) -> None:
 
 
 def check_database() -> Finding:
-    if connection.vendor == "postgresql":
-        connection.settings_dict["OPTIONS"].pop("pool", None)  # which would wait long, and then hide the cause
-        connection.settings_dict["OPTIONS"].setdefault("connect_timeout", ANSWER_WITHIN_S)
     try:
         migrations = MigrationExecutor(connection)
         if pending := migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
@@ -115,7 +113,7 @@ def check_disk() -> Finding:
 
 
 def check_redis() -> Finding:
-    if not (url := os.environ.get("REDIS_URL")):
+    if not (url := settings.REDIS_URL):
         return Finding("ok", "Redis", "REDIS_URL is not set, and one process needs none.")
     try:
         with redis.Redis.from_url(
