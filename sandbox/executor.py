@@ -204,7 +204,10 @@ class Executor:
             return await self._carry_out(attempt, attempt.resume_call(refusals), keeps_reply=True)
 
     async def _admit(self, caller: Caller) -> tuple[Snapshot, PolicySpec] | Failure:
-        access = await self.registry.access(caller)
+        try:
+            access = await self.registry.access(caller)
+        except DatabaseError:
+            return Failure("busy", "Nothing ran: the database is unavailable. Retry shortly.")
         if access is None:
             return Failure("denied", ACCESS_ENDED)
         if self._audit.is_behind and not await self._commit():

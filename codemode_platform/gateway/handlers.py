@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 import mcp_types as types
+from django.db import DatabaseError
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
@@ -51,7 +52,10 @@ class Handlers:
         return server
 
     async def _view(self, caller: Caller) -> CatalogView:
-        access = await self._executor.registry.access(caller)
+        try:
+            access = await self._executor.registry.access(caller)
+        except DatabaseError:
+            raise MCPError(types.INTERNAL_ERROR, "The database is unavailable. Retry shortly.") from None
         if access is None:
             raise MCPError(types.INVALID_REQUEST, KEY_REFUSED)
         return access[1]
