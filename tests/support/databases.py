@@ -42,6 +42,11 @@ class Database:
         """All that is stored."""
         return "\n".join(str(self.sql(f"SELECT * FROM {table}")) for table in self.tables())
 
+    def drop_connections(self):
+        """On PostgreSQL."""
+        others = "datname = current_database() AND application_name = 'codemode'"
+        self.sql(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}")
+
     @contextmanager
     def locked(self):
         """No other process can write meanwhile."""
