@@ -95,15 +95,12 @@ def test_a_notice_cancels_a_script_on_the_other_node_unless_it_fits_two(both, up
     here, there = both()
     path = f"/t/{here.slug}/mcp"
     notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
-    reply = in_background(here.execute, WAIT)
-    eventually(lambda: upstream.calls)
-    assert post(there, path, notice) == 202
-    assert reply.result().code == "cancelled"
-
-    replies = [in_background(tenant.execute, WAIT) for tenant in (here, there)]
+    call = PING | {"id": 2, "method": "tools/call", "params": {"name": "execute", "arguments": {"script": WAIT}}}
+    replies = [in_background(tenant.execute, WAIT) for tenant in (here, there)]  # both with the id 1
+    alone = in_background(lambda: http.post(here.endpoint, json=call, headers=MCP_HEADERS | here.headers))
     eventually(lambda: len(upstream.calls) == 3)
-    assert post(there, path, notice) == 202
-    eventually(lambda: len(here.rows("executions/?status=running")) == 2)
+    assert post(there, path, notice) == post(there, path, notice | {"params": {"requestId": 2}}) == 202
+    assert "The client cancelled" in alone.result().text
     upstream.gate.set()
     assert [reply.result().value for reply in replies] == [1, 1]
 
@@ -169,14 +166,14 @@ def test_an_approval_is_announced_once_and_its_write_sent_once(both, nodes, upst
         decide(admin, requests[0], "approve").raise_for_status()
         resumes = [in_background(lambda one=one: one.call("execute", resume=executions[0])) for one in (here, there)]
         assert [resume.result().value for resume in resumes] == [{"n": 0}] * 2
-    assert upstream.calls == [("up_save", {"n": 0})]
+    assert upstream.calls == [("save", {"n": 0})]
     assert sorted(receiver.announced) == sorted(request["id"] for request in requests)
 
 
 def test_a_page_on_one_node_hears_of_an_execution_on_the_other(both, nodes):
     here, there = both()
-    with Session(nodes[0], "admin", nodes[0].password) as session:
-        headers = {"Cookie": f"sessionid={session.cookies['sessionid']}", "Origin": nodes[1].url}
+    session = Session(nodes[0], "admin", nodes[0].password)
+    headers = {"Cookie": f"sessionid={session.cookies['sessionid']}", "Origin": nodes[1].url}
 
     async def watch():
         address = f"{nodes[1].url}/console/t/{there.slug}/live"

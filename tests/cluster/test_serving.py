@@ -90,6 +90,7 @@ async def test_a_stopping_node_finishes_what_it_accepted_and_ends_its_streams(ow
         headers = {"Content-Type": "application/json", "Content-Length": len(body)}
 
         async with tenant.client("sse") as old, tenant.client() as new, new.listen(tools_list_changed=True) as changes:
+            await old.list_tools()  # or the client would ask after the reply
             reply = asyncio.create_task(old.call_tool("execute", {"script": SLOW_SAVE}))
             await run_sync(eventually, lambda: upstream.calls)
             unfinished.request("POST", "/t/acme/mcp", body[:9], MCP_HEADERS | tenant.headers | headers)
