@@ -63,23 +63,23 @@ def test_metrics_need_their_token(watched):
         assert http.get(f"{watched.platform.url}/metrics", headers=headers).status_code == 401
 
 
-def test_any_process_reports_for_all_that_share_the_data_folder(tmp_path, redis_server):
-    first = Platform(tmp_path, CODEMODE_METRICS_TOKEN=TOKEN, REDIS_URL=redis_server.url)
-    (tmp_path / "second").mkdir()
-    second = Platform(tmp_path / "second", **first.env)
-    with first.serving():
-        demo = Tenant(first, "demo", "").with_new_key()
-        with second.serving():
-            demo.execute("callTool('data_aggregate_sum', {values: [1]})")
-            Tenant(second, "demo", demo.key).execute("callTool('made_up')")
-            http.post(demo.endpoint, json={})
-            assert scrape(first)["processes"] == 2
-        figures = eventually(lambda: (seen := scrape(first))["execution_duration_seconds_count"] == 2 and seen)
-    assert figures["processes"] == 1
-    assert figures["executions_total succeeded"] == figures["executions_total unknown_tool"] == 1
-    assert figures["calls_total ok"] == figures["calls_total invalid"] == figures["refused_requests_total 401"] == 1
-    assert figures["execution_duration_seconds_bucket 65.536"] == 2
-    assert not [name for name in figures if "made_up" in name or "demo" in name]
+def test_any_process_of_a_node_reports_for_all(make_node):
+    with make_node(CODEMODE_METRICS_TOKEN=TOKEN).serving("--workers", "2") as node:
+        demo = Tenant(node, "demo", "").with_new_key()
+        for script in ["callTool('data_aggregate_sum', {values: [1]})", "callTool('made_up')"] * 6:
+            demo.rpc("tools/call", {"name": "execute", "arguments": {"script": script}}, {"Connection": "close"})
+        http.post(demo.endpoint, json={})
+        wanted = {
+            "processes": 2,
+            "executions_total succeeded": 6,
+            "executions_total unknown_tool": 6,
+            "calls_total ok": 6,
+            "calls_total invalid": 6,
+            "refused_requests_total 401": 1,
+            "execution_duration_seconds_bucket 65.536": 12,
+        }
+        eventually(lambda: wanted.items() <= scrape(node).items())
+        assert not [name for name in scrape(node) if "made_up" in name or "demo" in name]
 
 
 @pytest.mark.parametrize("place", ["header", "_meta"])
