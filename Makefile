@@ -7,11 +7,11 @@ run: install
 	@$(BIN)/codemode serve $(ARGS)
 
 test: install
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 # Needs PostgreSQL, Redis and nginx installed, and starts its own of each.
 test-cluster: install
-	$(BIN)/python -m tests.support.on_postgres $(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/python -m tests.support.on_postgres $(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 	$(BIN)/pytest -q tests/cluster $(ARGS)
 
 install: .venv/.installed
