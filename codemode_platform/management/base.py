@@ -1,10 +1,12 @@
 """What the `codemode` commands share."""
 
 import fcntl
+import logging
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any
 
 from django.conf import settings
@@ -19,6 +21,10 @@ from tenants.database import without_timeouts
 from tenants.models import KeyCheck, Tenant
 from tenants.secret_key import adopt_key, key_matches
 from tenants.validation import some_of, suggestion
+
+logger = logging.getLogger(__name__)
+
+QUIET_TRIES = 30  # 3 s, within which processes that start together have had their turns
 
 
 class PlatformCommand(BaseCommand):
@@ -56,7 +62,11 @@ def setup_lock() -> Iterator[None]:
 
     with connection.cursor() as cursor:  # keeps this thread on the connection that has the lock
         # Asking again and again waits for a migration of any length, and still notices a server that has frozen.
-        while not cursor.execute("SELECT pg_try_advisory_lock(%s, 0)", [SETUP_LOCK]).fetchone()[0]:
+        for tries in count():
+            if cursor.execute("SELECT pg_try_advisory_lock(%s, 0)", [SETUP_LOCK]).fetchone()[0]:
+                break
+            if tries == QUIET_TRIES:
+                logger.warning("Waiting for another process that is setting up the database. If it has frozen, end it")
             time.sleep(0.1)
         try:
             yield

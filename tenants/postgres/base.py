@@ -13,6 +13,7 @@ from django.conf import settings
 from django.db.backends import utils
 from django.db.backends.postgresql import base
 from django_scopes import get_scope
+from psycopg.types.json import Jsonb
 
 from tenants.postgres.pool import Pool
 
@@ -43,7 +44,19 @@ def _storable(params: Any) -> Any:
     """PostgreSQL's text cannot hold NUL, and one in a script must not fail the audit rows of everyone."""
     if not isinstance(params, list | tuple):
         return params
-    return [value.replace("\0", "\ufffd") if isinstance(value, str) and "\0" in value else value for value in params]
+    return [_without_nul(value) for value in params]
+
+
+def _without_nul(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace("\0", "\ufffd") if "\0" in value else value
+    if isinstance(value, Jsonb):
+        return Jsonb(_without_nul(value.obj), value.dumps)
+    if isinstance(value, dict):
+        return {_without_nul(key): _without_nul(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nul(item) for item in value]
+    return value
 
 
 class DatabaseWrapper(base.DatabaseWrapper):

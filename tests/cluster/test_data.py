@@ -3,9 +3,12 @@
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
+from tenants.postgres.base import SETUP_LOCK
 from tests.support import earliest
 from tests.support.approvals import paused
 from tests.support.platform import Platform, Tenant, http
@@ -112,3 +115,23 @@ def test_a_node_that_slept_through_a_rotation_writes_nothing_under_the_old_key(m
         assert node.db.sql("SELECT encrypted_credentials FROM tenants_source WHERE name = 'up'") == [("",)]
         assert len(node.db.sql("SELECT 1 FROM sandbox_continuation")) == 1
         assert [row["id"] for row in admin.rows("executions/?status=paused")] == [execution]
+
+
+def test_a_command_says_why_it_waits_for_the_setup_lock(make_node):
+    node = make_node()
+    with ThreadPoolExecutor() as threads, psycopg.connect(node.env["DATABASE_URL"], autocommit=True) as holder:
+        holder.execute("SELECT pg_advisory_lock(%s, 0)", [SETUP_LOCK])
+        waiting = threads.submit(node.shell, "backup", "unused")
+        asking = "SELECT query_start FROM pg_stat_activity WHERE query LIKE 'SELECT pg_try_advisory_lock%'"
+        tries = set()
+        eventually(lambda: tries.update(holder.execute(asking)) or len(tries) > 32, 30)
+    assert "Waiting for another process" in waiting.result().stderr
+
+
+def test_a_nul_in_json_does_not_stop_the_move(old, postgres):
+    old.db.sql("UPDATE tenants_source SET effects = ?", r'{"a\u0000": ["b\u0000", "c\\u0000"]}')
+    old.env["DATABASE_URL"] = new_database(postgres.url)
+    old.command("movedata")
+    assert old.db.sql("SELECT DISTINCT effects::text FROM tenants_source") == [
+        ('{"a\ufffd": ["b\ufffd", "c\\\\u0000"]}',)
+    ]
