@@ -15,7 +15,7 @@ def report(step: str, done: int, total: int) -> None:
 
 
 @contextmanager
-def reported_to(listener: Listener) -> Iterator[None]:
+def reported_to(listener: Listener | None) -> Iterator[None]:
     token = _listener.set(listener)
     try:
         yield

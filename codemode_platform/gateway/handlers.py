@@ -1,11 +1,11 @@
 """The MCP server. One serves every tenant: each request carries its caller."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from itertools import count
-from typing import Any
+from typing import Any, Literal, get_args
 
 import mcp_types as types
 from django.db import DatabaseError
@@ -14,6 +14,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp.shared.inbound import validate_mcp_param_headers
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.types import Scope
 
 from codemode_platform.gateway.access import CALLER
 from codemode_platform.gateway.cancelling import Cancellations
@@ -29,6 +30,7 @@ from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import DISCOVERY_TOOLS, CatalogView
 from tenants.sources.base import CallError
 
+MetaTool = Literal["execute", "search", "get_schema"]
 Context = ServerRequestContext[Any, Any]
 
 
@@ -65,26 +67,48 @@ class Handlers:
         return types.ListToolsResult.model_validate({"tools": tools, "cacheScope": "private", "ttlMs": 0})
 
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
-        caller, name, arguments = _caller(context), params.name, params.arguments or {}
-        if name == "execute":
-            with _span(context, name), self._cancellations.cancellable(caller, context.request_id):
-                return _result(await self._execute(context, caller, arguments))
-            return _result(Outcome(None, Failure("cancelled", "The client cancelled the script.")))
-        view = await self._view(caller)
+        assert context.request, "every transport is HTTP"
+        scope, name, arguments = context.request.scope, params.name, params.arguments or {}
+        async with _progress(context) as report:
+            if name in get_args(MetaTool):
+                result = await self.call_meta_tool(scope, context.request_id, name, arguments, context.meta, report)
+            else:
+                with progress.reported_to(report):
+                    result = await self._call_directly(context, name, arguments)
+        return result | {"resultType": "complete"}
+
+    async def call_meta_tool(
+        self,
+        scope: Scope,
+        request_id: object,
+        name: str,
+        arguments: dict[str, Any],
+        meta: Mapping[str, Any] | None,
+        report: progress.Listener | None = None,
+    ) -> dict[str, Any]:
+        caller = scope[CALLER]
         if name in DISCOVERY_TOOLS:
             try:
-                return _result(Outcome(None, Returned(await view.discover(name, arguments), is_json=False)))
+                text = await (await self._view(caller)).discover(name, arguments)
             except CallError as error:
                 return _result(Outcome(None, Failure(error.code, error.message)))
-        if name not in view.always_visible:
+            return _result(Outcome(None, Returned(text, is_json=False)))
+        with request_span(scope, meta, caller, name), self._cancellations.cancellable(caller, request_id):
+            return _result(await self._execute(caller, arguments, report))
+        return _result(Outcome(None, Failure("cancelled", "The client cancelled the script.")))
+
+    async def _call_directly(self, context: Context, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        assert context.request, "every transport is HTTP"
+        caller = _caller(context)
+        tool = (await self._view(caller)).always_visible.get(name)
+        if tool is None:
             advice = "Find tools with search, and call them from an execute script with callTool."
             raise MCPError(types.INVALID_PARAMS, f"{name[:200]!r} is not a listed tool. {advice}")
-        _check_parameter_headers(context, view.always_visible[name], arguments)
-        async with _progress(context) as report:
-            with _span(context, name), progress.reported_to(report):
-                return _result(await self._executor.call_tool(caller, name, arguments))
+        _check_parameter_headers(context, tool, arguments)
+        with request_span(context.request.scope, context.meta, caller, name):
+            return _result(await self._executor.call_tool(caller, name, arguments))
 
-    async def _execute(self, context: Context, caller: Caller, arguments: dict[str, Any]) -> Outcome:
+    async def _execute(self, caller: Caller, arguments: dict[str, Any], report: progress.Listener | None) -> Outcome:
         script = arguments.get("script") or arguments.get("code")
         if resume := arguments.get("resume"):
             if script:
@@ -92,13 +116,9 @@ class Handlers:
             return await self._executor.resume(caller, str(resume))
         if not isinstance(script, str):
             return Outcome(None, Failure("invalid_arguments", "Pass the program's text as `script`."))
-        if not _wants_progress(context):
-            return await self._executor.run_script(caller, script)
-        async with _progress(context) as report:
-            settled = count(1)
-            return await self._executor.run_script(
-                caller, script, on_call=lambda tool: report(f"Called {tool}", next(settled), 0)
-            )
+        settled = count(1)
+        on_call = (lambda tool: report(f"Called {tool}", next(settled), 0)) if report else None
+        return await self._executor.run_script(caller, script, on_call=on_call)
 
     async def _cancel(self, context: Context, params: types.CancelledNotificationParams) -> None:
         await self._cancellations.cancel(_caller(context), params.request_id)
@@ -134,11 +154,6 @@ def _caller(context: Context) -> Caller:
     return caller
 
 
-def _span(context: Context, tool: str) -> AbstractContextManager[None]:
-    assert context.request, "every transport is HTTP"
-    return request_span(context.request.scope, context.meta, _caller(context), tool)
-
-
 def _check_parameter_headers(context: Context, tool: CatalogTool, arguments: dict[str, Any]) -> None:
     """The SDK would, but it looks a schema up by the tool's name alone, with no tenant."""
     if context.request is None or context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
@@ -147,19 +162,17 @@ def _check_parameter_headers(context: Context, tool: CatalogTool, arguments: dic
         raise MCPError(rejection.code, rejection.message)
 
 
-def _wants_progress(context: Context) -> bool:
-    return context.meta is not None and context.meta.get("progress_token") is not None
-
-
 @asynccontextmanager
-async def _progress(context: Context) -> AsyncIterator[progress.Listener]:
+async def _progress(context: Context) -> AsyncIterator[progress.Listener | None]:
     """Any thread may report. A task of its own sends the reports, since a slow client must not hold up the work."""
+    if not context.meta or context.meta.get("progress_token") is None:
+        yield None
+        return
     loop = asyncio.get_running_loop()
     reports: asyncio.Queue[tuple[str, int, int] | None] = asyncio.Queue()
 
     def listen(step: str, done: int, total: int) -> None:
-        if _wants_progress(context):
-            loop.call_soon_threadsafe(reports.put_nowait, (step, done, total))
+        loop.call_soon_threadsafe(reports.put_nowait, (step, done, total))
 
     async def send() -> None:
         while report := await reports.get():
@@ -181,4 +194,4 @@ def _result(outcome: Outcome) -> dict[str, Any]:
             {"type": "image", "data": image.data, "mimeType": image.mime_type} for image in outcome.ending.images
         )
         content += outcome.attachments
-    return {"content": content, "isError": outcome.failed, "resultType": "complete"}
+    return {"content": content, "isError": outcome.failed}

@@ -20,6 +20,7 @@ from codemode_platform.gateway.access import CALLER, refusal
 from codemode_platform.gateway.changes import tool_list_changes
 from codemode_platform.gateway.handlers import Context, Handlers
 from codemode_platform.gateway.relay import Relay
+from codemode_platform.gateway.shortcut import Shortcut
 from sandbox.executor import Executor
 from tenants.callers import Caller
 
@@ -38,15 +39,13 @@ class Transports:
         self._unanswered: Counter[str] = Counter()  # messages of HTTP+SSE sessions, by owner
         limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
         self._streamable = StreamableHTTPSessionManager(self._server, stateless=True, max_request_body_size=limit)
+        self.streamable_http = Shortcut(handlers, self._server, self._streamable.handle_request)
         link = executor.link
         self._sse = SseServerTransport(f"/messages/{link.node}" if link else "/messages", max_request_body_size=limit)
         self.sse_message: ASGIApp = Relay(link, self._deliver) if link else self._deliver
 
     def running(self) -> AbstractAsyncContextManager[None]:
         return self._streamable.run()
-
-    async def streamable_http(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._streamable.handle_request(scope, receive, send)
 
     async def sse_stream(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] != "GET":
