@@ -39,6 +39,7 @@ constraints:
 	build/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 bench: install
+	$(BIN)/python -m benchmarks.race
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.neighbours
 	$(BIN)/python -m benchmarks.history

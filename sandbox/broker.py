@@ -141,7 +141,8 @@ class Broker:
                 arguments = self._read(row, arguments_json)
             if isinstance(arguments, CallError):
                 raise arguments
-            await self._rest()
+            if self._judged_s > REST_AFTER_S:
+                await self._rest()
             tenant, view = await self._access()
             if name in DISCOVERY_TOOLS:
                 row.effect = Effect.READ.value
@@ -178,7 +179,7 @@ class Broker:
         if tool is None:
             raise view.unknown_tool(name)
         row.effect = tool.effect.value
-        decision = view.policy.decide(name, tool.effect)
+        decision = view.decision(tool)
         # Refusing first keeps the schema of a hidden tool out of the message about bad arguments.
         if decision.allowed:
             _validate(tool, arguments)

@@ -16,7 +16,7 @@ from tenants.catalog.names import NAME, Place, owner_prefix
 from tenants.catalog.observing import observed_schemas
 from tenants.catalog.signatures import ToolTypes
 from tenants.catalog.tool import CatalogTool
-from tenants.rules import PolicySpec
+from tenants.rules import Decision, PolicySpec
 from tenants.sources.base import CallError
 
 DISCOVERY_TOOLS = ("search", "get_schema")
@@ -43,6 +43,13 @@ class CatalogView:
     def __init__(self, catalog: Catalog, policy: PolicySpec) -> None:
         self.catalog = catalog
         self.policy = policy
+        self._decisions: dict[str, Decision] = {}
+
+    def decision(self, tool: CatalogTool) -> Decision:
+        """For any call of it. Rules are then matched once, however many there are."""
+        if tool.name not in self._decisions:
+            self._decisions[tool.name] = self.policy.decide(tool.name, tool.effect)
+        return self._decisions[tool.name]
 
     def permits(self, tool: CatalogTool) -> bool:
         return self.policy.decide(tool.name, tool.effect).allowed
