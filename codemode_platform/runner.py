@@ -59,6 +59,7 @@ async def _live(
         ):
             await asyncio.gather(_check_sandbox(executor), asyncio.to_thread(lambda: get_resolver().url_patterns))
             gc.freeze()  # spares every later collection a walk through all that was imported
+            gc.set_threshold(20_000)  # at the default of 700, every other request would pay for one
             _listen(bound)
             server.accept(bound, application)
             on_ready()

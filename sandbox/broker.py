@@ -101,7 +101,7 @@ class Broker:
             self._trail.close_call(self.held.popitem()[1].row, "error", _ENDED_FIRST)
 
     def _start(self, row: CallRow, name: str, arguments_json: bytes, arguments: Any, answer: Answer) -> None:
-        task = asyncio.create_task(self._call(row, name, arguments_json, arguments))
+        task = asyncio.create_task(self._carry(row, name, arguments_json, arguments, answer))
         self._open[task] = row
         task.add_done_callback(partial(self._settle, answer))
 
@@ -133,6 +133,16 @@ class Broker:
             return error
         self._trail.note_arguments(row, msgspec.json.encode(arguments))
         return arguments
+
+    async def _carry(self, row: CallRow, name: str, arguments_json: bytes, arguments: Any, answer: Answer) -> bytes:
+        """A result goes out from here, a turn of the loop sooner than `_settle` would send it."""
+        result = await self._call(row, name, arguments_json, arguments)
+        task: Any = asyncio.current_task()
+        if task in self._open:
+            self._trail.close_call(row, "ok", result)
+            del self._open[task]
+            answer(result)
+        return result
 
     async def _call(self, row: CallRow, name: str, arguments_json: bytes, arguments: Any) -> bytes:
         async with self._slots:

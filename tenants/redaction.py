@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 import msgspec
+import stringzilla  # its search is some thirty times as fast as bytes.find
 
 REDACTED = "[redacted]"
 MIN_SECRET_CHARS = 6  # blanking every occurrence of a shorter string would corrupt ordinary data
@@ -53,7 +54,7 @@ _RANDOM_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=~-]{20,}")
 
 def may_hold_secrets(text: str) -> bool:
     lowered = text.lower()
-    return any(stem in lowered for stem in _STEMS) or ("://" in text and "@" in text)
+    return any(map(lowered.__contains__, _STEMS)) or ("://" in text and "@" in text)
 
 
 def is_secret_name(name: str) -> bool:
@@ -89,13 +90,13 @@ class Redactor:
         """Remember the secret-looking fields of a payload of any size, without decoding it."""
         lowered = json.lower()
         for stem in _STEMS:
-            position, looks = lowered.find(stem.encode()), 0
+            position, looks = stringzilla.find(lowered, stem), 0
             while position >= 0 and (looks := looks + 1) <= self.MAX_REMEMBERED:
                 field = _STRING_FIELD.match(json, lowered.rfind(b'"', max(0, position - 80), position) + 1)
                 if field and is_secret_name(field[1].decode()):
                     with suppress(ValueError):  # the match began inside a string
                         self._remember(msgspec.json.decode(field[2]), from_script)
-                position = lowered.find(stem.encode(), position + 1)
+                position = stringzilla.find(lowered, stem, position + 1)
 
     def value(self, value: Any, *, from_script: bool) -> Any:
         if isinstance(value, dict):

@@ -28,7 +28,7 @@ def keep(payload: bytes, redactor: Redactor, *, from_script: bool = False) -> Ke
             value = pydantic_core.from_json(text, allow_partial="trailing-strings")
         except ValueError:
             value, is_whole = None, False  # nested too deeply to look for secrets in
-        redacted = redactor.value(value, from_script=from_script)
+        redacted = redactor.value(value, from_script=from_script) if is_whole or redactor.has_work(text) else value
         is_redacted = redacted != value
         if not is_whole:
             text = msgspec.json.encode({"truncated": True, "preview": redacted}).decode()

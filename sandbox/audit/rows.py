@@ -1,6 +1,7 @@
 """Audit rows as the hot path builds them: the columns of `models`, without the cost of a model instance."""
 
 import os
+import random
 import time
 import uuid
 from datetime import datetime
@@ -13,11 +14,13 @@ class _Ids:
 
     def __init__(self) -> None:
         self._last = 0
+        self._random = random.Random()  # an id is no secret
+        os.register_at_fork(after_in_child=self._random.seed)
 
     def new(self) -> str:
         self._last = max(self._last + 1, (time.time_ns() << 12) // 1_000_000)  # in 4096ths of a millisecond
         milliseconds, fraction = divmod(self._last, 4096)
-        return f"{milliseconds:012x}7{fraction:03x}8{os.urandom(8).hex()[1:]}"
+        return f"{milliseconds:012x}7{fraction:03x}8{self._random.getrandbits(60):015x}"
 
 
 new_id = _Ids().new

@@ -5,8 +5,9 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -24,10 +25,12 @@ MAX_DELAY_S = 0.05
 RETRY_DELAY_S = 1
 COMMIT_TIMEOUT_S = 10
 MAX_BACKLOG_ROWS = 2000
+CHECKPOINT_PAGES = 8000  # each checkpoint waits for the disk twice, and copies the same few pages of each index
 ROWS_PER_STATEMENT = 32  # the parameters stay within what every database takes
 
 _TABLES: dict[type[Row], str] = {ExecutionRow: Execution._meta.db_table, CallRow: Call._meta.db_table}
 _FIXED_COLUMNS = {"id", "started_at", "tenant_id", "caller", "execution_id", "seq", "tool"}
+_EPOCH = datetime(1970, 1, 1)
 _STARTED_AT = Row.__struct_fields__.index("started_at")
 
 
@@ -113,15 +116,19 @@ class AuditWriter:
 
     def _store(self, values: list[tuple[type[Row], tuple[Any, ...]]], sync: bool) -> None:
         with connection.cursor() as cursor:
-            if connection.vendor == "sqlite" and sync != self._is_syncing:
+            is_sqlite = connection.vendor == "sqlite"
+            if is_sqlite and sync != self._is_syncing:
                 cursor.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                cursor.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
                 self._is_syncing = sync
+            # Django would rewrite each statement's marks for SQLite, which takes longer than running it.
+            execute, mark = (connection.connection.execute, "?") if is_sqlite else (cursor.execute, "%s")
             with concurrent_transaction():  # on PostgreSQL, every commit is synchronous
                 for kind in _TABLES:
                     rows = [row for row_kind, row in values if row_kind is kind]
                     for start in range(0, len(rows), ROWS_PER_STATEMENT):
                         part = rows[start : start + ROWS_PER_STATEMENT]
-                        cursor.execute(_upsert(kind, len(part)), _parameters(part))
+                        execute(_upsert(kind, len(part), mark), _parameters(part))
 
     def _give_up_waiting(self, waiters: list[asyncio.Future[None]]) -> None:
         """The group may still be committed. Its rows' later states follow it, so the log ends up true."""
@@ -153,10 +160,10 @@ class AuditWriter:
 
 
 @lru_cache
-def _upsert(kind: type[Row], count: int) -> str:
+def _upsert(kind: type[Row], count: int, mark: str) -> str:
     """SQLite and PostgreSQL both take this. The ORM's bulk_create costs several times more than the database does."""
     columns = kind.__struct_fields__
-    row = f"({', '.join(['%s'] * len(columns))})"
+    row = f"({', '.join([mark] * len(columns))})"
     updates = ", ".join(f"{column} = excluded.{column}" for column in columns if column not in _FIXED_COLUMNS)
     return (
         f"INSERT INTO {_TABLES[kind]} ({', '.join(columns)}) VALUES {', '.join([row] * count)} "
@@ -165,8 +172,8 @@ def _upsert(kind: type[Row], count: int) -> str:
 
 
 def _parameters(rows: Sequence[tuple[Any, ...]]) -> list[Any]:
-    adapt = connection.ops.adapt_datetimefield_value
-    parameters = [value for row in rows for value in row]
+    parameters = list(chain.from_iterable(rows))
     for position in range(_STARTED_AT, len(parameters), len(rows[0])):
-        parameters[position] = adapt(datetime.fromtimestamp(parameters[position], UTC))
+        # As Django writes it for SQLite. PostgreSQL reads it in the connection's zone, which is UTC.
+        parameters[position] = (_EPOCH + timedelta(seconds=parameters[position])).isoformat(" ")
     return parameters

@@ -13,7 +13,7 @@ from typing import NoReturn
 from sandbox.worker import loop
 from sandbox.worker.engine import Engine
 from sandbox.worker.jail import Confinement, Jail, JailUnavailable
-from sandbox.worker.memory import release_free_memory
+from sandbox.worker.memory import keep_free_memory, release_free_memory
 from sandbox.worker.protocol import ORDER, PID, Order
 
 _REAP_RETRY_SECONDS = 0.05
@@ -36,6 +36,7 @@ def main(engine_name: str, control_fd: int) -> None:
         loop.warm_up(engine)
         gc.collect()
         release_free_memory()
+        keep_free_memory()
         gc.freeze()  # or each worker's collector would write to, and so copy, every shared page
         control.sendall(b"\n")
         _ForkServer(control, engine, jail).serve()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _GROWN_BYTES = 32 * 2**20  # past this a fresh fork is better than a fragmented heap
 _TRIM_AFTER_BYTES = 8 * 2**20
+_M_TRIM_THRESHOLD = -1
 _MAXRSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc alone keeps freed memory until asked
 
@@ -42,6 +43,12 @@ class Footprint:
 def release_free_memory() -> None:
     if _malloc_trim:
         _malloc_trim(0)
+
+
+def keep_free_memory() -> None:
+    """glibc would hand each runtime's pages back as it is freed, for the next to fault them in again."""
+    if _malloc_trim:
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, _TRIM_AFTER_BYTES)
 
 
 class _Usage(NamedTuple):

@@ -34,6 +34,7 @@ class GuardedClient:
     def __init__(self, source: str, url: str, egress_allow: Iterable[str], bearer: Bearer | None = None) -> None:
         self._bearer = bearer
         self._source = source
+        self._url = url
         self._origin = origin_of(url)
         self._host = urlsplit(url).hostname or ""
         self._allowlist = Allowlist(egress_allow)
@@ -69,7 +70,7 @@ class GuardedClient:
         """
         with self._network_errors():
             for _ in range(MAX_REDIRECTS + 1):
-                if (origin := origin_of(str(url))) != self._origin:
+                if url != self._url and (origin := origin_of(str(url))) != self._origin:
                     raise unavailable(self._source, f"it points to {origin}, which is not its own origin")
                 async with await self._send(method, URL(url), with_traceparent(headers), body) as response:
                     if not follow or response.status not in (307, 308) or "Location" not in response.headers:
