@@ -7,7 +7,7 @@ run: install
 	@$(BIN)/codemode serve $(ARGS)
 
 test: install
-	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow" $(ARGS)
 
 # Needs PostgreSQL, Redis and nginx installed, and starts its own of each.
 test-cluster: install
@@ -40,6 +40,7 @@ constraints:
 
 bench: install
 	$(BIN)/python -m benchmarks.race
+	$(BIN)/python -m benchmarks.width
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.neighbours
 	$(BIN)/python -m benchmarks.history

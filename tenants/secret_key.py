@@ -31,7 +31,7 @@ def rotate_from(old_key: str) -> int:
     """Moves everything to this process's key, or nothing. Returns how many values neither key can read."""
     unreadable = 0
     with without_timeouts(), every_tenant(), transaction.atomic():  # the key is the whole installation's
-        if not key_matches(old_key):
+        if not (key_matches(old_key) or key_matches()):  # the old key may turn up after it was given up for lost
             raise ValidationError("CODEMODE_OLD_SECRET_KEY is not the key of this database. Nothing was changed.")
         for rows, column in _encrypted():
             for pk in list(rows.values_list("pk", flat=True)):  # one at a time, as a paused script can be large

@@ -81,6 +81,13 @@ def test_rotation_is_all_or_nothing(old):
     earliest.assert_whole(old)
 
 
+def test_a_key_that_was_given_up_for_lost_can_still_be_rotated_from(old):
+    (old.data / "secret_key").unlink()
+    old.command("rekey", "--lost")
+    assert old.shell("rekey", CODEMODE_OLD_SECRET_KEY=OLD_KEY).returncode == 0
+    earliest.assert_whole(old)
+
+
 def test_a_lost_key_costs_only_what_it_encrypted(old):
     (old.data / "secret_key").unlink()
     old.command("rekey", "--lost")

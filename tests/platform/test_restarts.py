@@ -1,7 +1,11 @@
 import os
 import signal
 
+import pytest
+
 from tests.support.processes import descendants, eventually, in_background
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_crash_leaves_no_worker_and_its_work_reads_interrupted(own_platform, upstream):

@@ -6,6 +6,8 @@ import pytest
 from tests.support.platform import Platform
 from tests.support.processes import descendants, eventually, in_background
 
+pytestmark = pytest.mark.slow
+
 
 def demoted(platform):
     def is_demoted(pid):

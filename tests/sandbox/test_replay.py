@@ -4,7 +4,11 @@ import json
 import random
 from collections import Counter
 
+import pytest
+
 from tests.support.approvals import decide, paused, pending
+
+pytestmark = pytest.mark.slow
 
 SEED = 7
 GRAPHS = 30

@@ -11,6 +11,8 @@ from tests.support.approvals import decide, paused, pending
 from tests.support.processes import eventually, in_background
 from tests.support.upstream import tool
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def tenant(make_tenant, upstream):

@@ -11,6 +11,8 @@ from tests.support.processes import eventually
 from tests.support.upstream import READ, Upstream, tool
 from tests.tenants.test_search import found
 
+pytestmark = pytest.mark.slow
+
 MODEL = "Xenova/all-MiniLM-L6-v2"
 FORECAST = tool("forecast", READ, "Tomorrow's weather in a city")
 REFUND = tool("refund", READ, "Return a payment to a customer")

@@ -42,6 +42,7 @@ class Command(PlatformCommand):
             raise CommandError(f"There is no database at {options['file']}.")
         source = {"default": environment.sqlite_database(options["file"])}
         connections.settings[SOURCE] = connections.configure_settings(source)["default"]
+        require_no_servers(SOURCE)  # before its tables change under one
         migrate(SOURCE)
         models = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
         with setup_lock(), without_timeouts(), transaction.atomic(SOURCE), transaction.atomic():

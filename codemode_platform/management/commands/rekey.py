@@ -23,7 +23,7 @@ class Command(PlatformCommand):
         if bool(old_key) == options["lost"]:
             raise CommandError("Either set CODEMODE_OLD_SECRET_KEY, or pass --lost if that key is lost for good.")
         with setup_lock():
-            if key_matches():
+            if not old_key and key_matches():
                 self.stdout.write("The database is under the current secret key already. Nothing was changed.")
                 return
             require_no_servers()
