@@ -57,7 +57,7 @@ def listening(program: str | Path, script: Path, *arguments: str) -> Iterator[st
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    env = os.environ | {"FASTMCP_CHECK_FOR_UPDATES": "off"}
+    env = os.environ | {"FASTMCP_CHECK_FOR_UPDATES": "off", "NODE_NO_WARNINGS": "1"}
     with subprocess.Popen([program, script, str(port), *arguments], env=env) as process:
         try:
             eventually(answers, 60)

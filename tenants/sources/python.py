@@ -21,6 +21,8 @@ from tenants.validation import suggestion
 ENTRY_POINT_GROUP = "codemode.toolsets"
 MAX_THREADS = 32
 
+_IMPORTS = ThreadPoolExecutor(4, thread_name_prefix="toolsets")  # so that a source of async tools holds no thread
+
 
 class PythonConnector(Connector):
     def __init__(self, spec: SourceSpec, bearer: Bearer | None) -> None:
@@ -61,7 +63,7 @@ class PythonConnector(Connector):
         async with self._loading:
             if self._tools is None:
                 try:
-                    self._tools = await in_thread(_import_toolset, self._threads)(self._toolset_name)
+                    self._tools = await in_thread(_import_toolset, _IMPORTS)(self._toolset_name)
                 except Exception as error:
                     message = f"Toolset {self._toolset_name} cannot be loaded: {error}"
                     raise CallError("upstream_unavailable", message) from None
