@@ -131,8 +131,8 @@ def _from_the_log(execution: Execution) -> Outcome:
         failure = Failure("invalid_arguments", "This execution has finished, and its reply is not kept.")
     sent = Call.objects.filter(execution=execution, effect__in=(Effect.WRITE, Effect.DESTRUCTIVE))
     sent = sent.exclude(status__in=(Call.Status.DENIED, Call.Status.INVALID)).exclude(error_code="cancelled")
-    rows = sent.order_by("seq").values(*_COPIED[2:], "tenant_id", "status")
-    return Outcome(str(execution.pk), failure, writes=[CallRow(execution_id="", **row) for row in rows])
+    rows = sent.order_by("seq").values(*_COPIED, "status")
+    return Outcome(str(execution.pk), failure, writes=[CallRow(**row) for row in rows])
 
 
 def claim(resumable: Resumable, process: str) -> bool:
