@@ -30,7 +30,7 @@ def certificate(tmp_path_factory):
     return file
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")  # while it lives, it takes a share of every tenant's scheduled work
 def second_node(platform, certificate, tmp_path_factory):
     """Another server on the same database. It is behind a proxy, and trusts the certificate."""
     settings = {"CODEMODE_EGRESS_ALLOW": "127.0.0.1/32", "CODEMODE_PROXIES": "1", "SSL_CERT_FILE": str(certificate)}
