@@ -11,6 +11,7 @@ import msgspec
 
 from tenants.sources.base import CallError, unavailable
 from tenants.sources.egress import GuardedClient, retry_after_s
+from tenants.sources.http import Response
 from tenants.sources.mcp.events import read_events
 from tenants.sources.mcp.messages import INVALID_PARAMS, MAX_MESSAGE_BYTES, METHOD_NOT_FOUND, Message, decode_message
 from tenants.sources.mcp.transport import SessionLost, Transport
@@ -28,7 +29,7 @@ _LOST_SESSION = re.compile(
 class Refused(CallError):
     """The server turned a request down by its HTTP status."""
 
-    def __init__(self, source: str, response: aiohttp.ClientResponse, body: bytes) -> None:
+    def __init__(self, source: str, response: Response, body: bytes) -> None:
         self.status = status = response.status
         reason = f"it answered HTTP {status}"
         with suppress(msgspec.DecodeError):
@@ -95,7 +96,7 @@ class StreamableTransport(Transport):
                     pass
 
     async def _read_stream(
-        self, response: aiohttp.ClientResponse, headers: Mapping[str, str], request_id: int | None
+        self, response: Response, headers: Mapping[str, str], request_id: int | None
     ) -> Message | None:
         # A stream that stays open is not a large body, however much passes through it.
         is_lasting = request_id is None or headers.get("Mcp-Method") == "subscriptions/listen"
@@ -114,7 +115,7 @@ class StreamableTransport(Transport):
                     return message
         return None
 
-    def _refusal(self, response: aiohttp.ClientResponse, body: bytes) -> Refused | SessionLost:
+    def _refusal(self, response: Response, body: bytes) -> Refused | SessionLost:
         # The specification has 404 for an unknown session, but many servers say 400.
         is_lost = response.status == 400 and _LOST_SESSION.search(body)
         if self.is_open and (is_lost or (response.status == 404 and SESSION_HEADER in self._headers)):
@@ -125,7 +126,7 @@ class StreamableTransport(Transport):
         return Refused(self.source, response, body)
 
 
-def _verdict(response: aiohttp.ClientResponse, body: bytes, request_id: int | str) -> Message | None:
+def _verdict(response: Response, body: bytes, request_id: int | str) -> Message | None:
     """An error about the request itself, which some servers send under a 4xx. It is no sign of a sick source."""
     with suppress(msgspec.DecodeError, RecursionError):
         message = decode_message(body)
@@ -135,5 +136,5 @@ def _verdict(response: aiohttp.ClientResponse, body: bytes, request_id: int | st
     return None
 
 
-def _is_stream(response: aiohttp.ClientResponse) -> bool:
+def _is_stream(response: Response) -> bool:
     return response.headers.get("Content-Type", "").startswith("text/event-stream")

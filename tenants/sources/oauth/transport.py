@@ -2,7 +2,6 @@
 
 from contextlib import aclosing
 
-import aiohttp
 import httpx2
 from mcp.client.oauth import OAuthUnavailableError
 from yarl import URL
@@ -10,6 +9,7 @@ from yarl import URL
 from tenants.sources.base import CallError
 from tenants.sources.config import HEADERS_OF_THE_TRANSPORT, SourceSpec
 from tenants.sources.egress import GuardedClient
+from tenants.sources.http import Response
 
 MAX_BODY_BYTES = 256 * 2**10
 _NOT_SENT = {*HEADERS_OF_THE_TRANSPORT, "user-agent"}
@@ -36,7 +36,7 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
             await client.close()
 
 
-async def _opening(client: GuardedClient, response: aiohttp.ClientResponse) -> bytes:
+async def _opening(client: GuardedClient, response: Response) -> bytes:
     """Cut rather than refused: many hosts answer an unknown address with a large page, and discovery goes on."""
     body = b""
     if response.content_type != "text/event-stream":  # which is no answer to OAuth, and may never end

@@ -2,7 +2,6 @@
 
 import asyncio
 
-import aiohttp
 import msgspec
 from yarl import URL
 
@@ -11,6 +10,7 @@ from tenants.sources.addresses import origin_of
 from tenants.sources.base import MAX_DOCUMENT_BYTES, Bearer, CallError, Connector, Listing, ToolCall, unavailable
 from tenants.sources.config import OpenApiConfig, SourceSpec
 from tenants.sources.egress import MAX_REDIRECTS, GuardedClient
+from tenants.sources.http import Response
 from tenants.sources.openapi.listing import list_operations
 from tenants.sources.openapi.parsing import DocumentError
 from tenants.sources.openapi.reply import read_reply
@@ -89,7 +89,7 @@ class OpenApiConnector(Connector):
         raise unavailable(self.spec.name, "its document's address redirects in a loop")
 
 
-async def _read_document(client: GuardedClient, response: aiohttp.ClientResponse) -> bytes:
+async def _read_document(client: GuardedClient, response: Response) -> bytes:
     try:
         return await client.read(response, MAX_DOCUMENT_BYTES)
     except CallError:
@@ -100,7 +100,7 @@ def _origin(url: URL) -> str:
     return origin_of(str(url))
 
 
-def _redirect(response: aiohttp.ClientResponse) -> URL | None:
+def _redirect(response: Response) -> URL | None:
     try:
         target = response.url.join(URL(response.headers["Location"]))
     except (KeyError, ValueError):

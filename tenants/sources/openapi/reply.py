@@ -9,6 +9,7 @@ import msgspec
 
 from tenants.sources.base import MAX_RESULT_BYTES, CallError
 from tenants.sources.egress import GuardedClient, retry_after_s
+from tenants.sources.http import Response
 from tenants.sources.openapi.parsing import checked_json
 from tenants.sources.openapi.route import essence, is_json, is_text
 
@@ -16,7 +17,7 @@ from tenants.sources.openapi.route import essence, is_json, is_text
 MAX_ERROR_BYTES = 32 * 2**10
 
 
-async def read_reply(client: GuardedClient, response: aiohttp.ClientResponse, *, may_write: bool) -> bytes:
+async def read_reply(client: GuardedClient, response: Response, *, may_write: bool) -> bytes:
     status, location = response.status, response.headers.get("Location", "")
     if status == 303 and may_write:  # it was done, and the outcome is there
         return msgspec.json.encode({"status": status, "location": location.encode(errors="replace").decode()})
@@ -33,7 +34,7 @@ async def read_reply(client: GuardedClient, response: aiohttp.ClientResponse, *,
     )
 
 
-async def _opening(response: aiohttp.ClientResponse) -> str:
+async def _opening(response: Response) -> str:
     body = b""
     with suppress(aiohttp.ClientError):  # the status alone says enough
         while len(body) < MAX_ERROR_BYTES and (chunk := await response.content.read(MAX_ERROR_BYTES)):

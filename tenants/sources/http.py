@@ -1,0 +1,90 @@
+"""HTTP requests to one origin, on aiohttp's pool and parser.
+
+Its ClientSession is left out. That takes four times the work for a small request, and resends a GET, PUT or DELETE
+on a broken connection, though the server may have acted on it.
+"""
+
+import asyncio
+import socket
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+
+import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.helpers import HeadersMixin
+from aiohttp.http import HttpProcessingError, RawResponseMessage
+from aiohttp.http_writer import _serialize_headers  # refuses a line break or control character in any of them
+from multidict import CIMultiDict
+from yarl import URL
+
+CONNECT_TIMEOUT_S = 5
+MAX_CONNECTIONS = 1024
+# Servers commonly drop an idle connection after 5 s, and a write sent just then would be in doubt.
+KEEP_ALIVE_S = 4
+USER_AGENT = f"codemode/{version('codemode-platform')}"
+
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
+_USUALLY_BODILESS = ("GET", "HEAD", "OPTIONS", "TRACE")
+
+
+class Response(HeadersMixin):
+    """Holds its connection until `release`."""
+
+    def __init__(self, url: URL, head: RawResponseMessage, content: aiohttp.StreamReader, held: Connection) -> None:
+        self.url = url
+        self.status = head.code
+        self.reason = head.reason
+        self.headers = self._headers = head.headers
+        self.raw_headers = head.raw_headers
+        self.content = content  # decompressed
+        self._connection = held
+
+    def release(self) -> None:
+        """The connection is used again only if both the request and the reply have passed in full."""
+        transport = self._connection.transport
+        if transport and transport.get_write_buffer_size():
+            transport.abort()
+        self._connection.release()
+
+
+class Origin:
+    """Sends each request once, keeps no cookie and follows no redirect. Raises aiohttp.ClientError."""
+
+    def __init__(self, url: URL, socket_factory: Callable[[aiohttp.AddrInfoType], socket.socket]) -> None:
+        self._pool = aiohttp.TCPConnector(
+            limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_S, socket_factory=socket_factory
+        )
+        self._target = aiohttp.ClientRequest("GET", url.origin(), loop=asyncio.get_running_loop())
+        self._headers = CIMultiDict({**self._target.headers, "User-Agent": USER_AGENT})  # Host and Accept too
+
+    async def send(self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None) -> Response:
+        """Returns once the reply's head has come."""
+        fields = self._headers.copy()
+        fields.update(headers)
+        if body is not None or method not in _USUALLY_BODILESS:
+            fields["Content-Length"] = str(len(body or b""))
+        request = _serialize_headers(f"{method} {url.raw_path_qs} HTTP/1.1", fields) + (body or b"")
+        try:
+            connection = await self._pool.connect(self._target, [], _TIMEOUT)
+        except TimeoutError as error:
+            raise aiohttp.ConnectionTimeoutError from error
+        protocol, transport = connection.protocol, connection.transport
+        try:
+            if protocol is None or transport is None or transport.is_closing():
+                raise aiohttp.ServerDisconnectedError
+            protocol.set_response_params(skip_payload=method == "HEAD", read_until_eof=True)
+            transport.write(request)
+            head, content = await protocol.read()
+            while head.code < 200 and head.code != 101:  # such as 103 Early Hints
+                head, content = await protocol.read()
+        except BaseException as error:
+            if transport:
+                transport.abort()
+            connection.close()
+            if isinstance(error, HttpProcessingError):
+                raise aiohttp.ClientPayloadError from error
+            raise
+        return Response(url, head, content, connection)
+
+    async def close(self) -> None:
+        await self._pool.close()
