@@ -81,7 +81,7 @@ class Executor:
         self._rates = MovingWindowRateLimiter(MemoryStorage())
         self.link: Link | None = None  # to the other nodes
         self._shared: SharedLimits | None = None
-        self._late_writes: set[asyncio.Task[bytes]] = set()
+        self._late_writes: set[asyncio.Task[None]] = set()
         self._resumes: dict[tuple[str, uuid.UUID], asyncio.Task[Outcome]] = {}  # by caller and execution
 
     @classmethod

@@ -1,10 +1,7 @@
-"""Shows an execution to logs and traces: names, codes and times, and never a payload or an error's text.
-
-These are classes because a generator would cost every call several times as much.
-"""
+"""Shows an execution to logs and traces: names, codes and times, and never a payload or an error's text."""
 
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 from sandbox.audit.rows import CallRow, ExecutionRow
@@ -45,32 +42,29 @@ class ExecutionWatch:
             tracing.tracer.end(span, self._row.error_code)
         tracing.current.reset(self._token)
 
+    def call(self, row: CallRow, calling: Awaitable[bytes]) -> Awaitable[bytes]:
+        """`calling` is the source's part of a call, in a task of its own."""
+        return self._traced(row, calling) if tracing.tracer else calling
+
+    async def _traced(self, row: CallRow, calling: Awaitable[bytes]) -> bytes:
+        assert tracing.tracer
+        attributes = {"gen_ai.tool.name": row.tool, "codemode.effect": row.effect}
+        span = tracing.tracer.begin(f"call {row.tool}", "CLIENT", self.work.span, attributes)
+        span.set_attribute("codemode.seq", row.seq)
+        tracing.current.set(self.work._replace(span=span))
+        problem = ""
+        try:
+            return await calling
+        except BaseException as error:
+            problem = error.code if isinstance(error, CallError) else "cancelled"
+            raise
+        finally:
+            tracing.tracer.end(span, problem)
+
     def _facts(self) -> dict[str, str | int]:
         row = self._row
         status = "paused" if row.status == "running" else row.status  # a pause is stored past this copy of the row
         return {"status": status, "kind": row.kind, "caller": row.caller, "policy": row.policy, "calls": row.call_count}
-
-
-class CallWatch:
-    """Entered while a source has the call. Calls start in a worker's callbacks, which inherit no context."""
-
-    __slots__ = ("_token", "_work")
-
-    def __init__(self, execution: ExecutionWatch, row: CallRow) -> None:
-        self._work = execution.work
-        if tracing.tracer:
-            attributes = {"gen_ai.tool.name": row.tool, "codemode.effect": row.effect}
-            span = tracing.tracer.begin(f"call {row.tool}", "CLIENT", self._work.span, attributes)
-            span.set_attribute("codemode.seq", row.seq)
-            self._work = self._work._replace(span=span)
-
-    def __enter__(self) -> None:
-        self._token = tracing.current.set(self._work)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        tracing.current.reset(self._token)
-        if tracing.tracer and (span := self._work.span):
-            tracing.tracer.end(span, error.code if isinstance(error, CallError) else "cancelled" if error else "")
 
 
 async def within(work: Work | None, steps: Coroutine[Any, Any, Result]) -> Result:

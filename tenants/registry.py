@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import uuid
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -48,7 +47,7 @@ class ActiveTenant:
         self.slug = slug
         self._resyncer = resyncer
         self.snapshot = snapshot
-        self.latest_revision: uuid.UUID | None = snapshot.revision
+        self.is_stale = False
         self.checked_at = self.used_at = time.monotonic()
         self.changed = asyncio.Event()  # set and replaced at each new snapshot
         self.use_noted_until: dict[str, float] = {}  # by key
@@ -102,7 +101,7 @@ class ActiveTenant:
             if (sources.get(seat.source), accounts.get(seat)) != (open_connection.spec, open_connection.account):
                 self._connections.pop(seat).retire()
         if snapshot:
-            self.snapshot, self.latest_revision = snapshot, snapshot.revision
+            self.snapshot, self.is_stale = snapshot, False
             self._watch_sources()
         self.changed.set()
         self.changed = asyncio.Event()
@@ -139,7 +138,7 @@ class Registry:
             await self._poll()
             if not self._revisions.get(slug):
                 return None  # so invented names share one query
-        if not tenant or tenant.latest_revision != tenant.snapshot.revision:
+        if not tenant or tenant.is_stale:
             await asyncio.shield(self._reload(slug))
         if tenant := self._tenants.get(slug):
             tenant.used_at = now
@@ -225,7 +224,7 @@ class Registry:
             tenant.checked_at = began
             self._unconfirmed.add(slug)
             if self._polled_at > began:  # a poll overtook the load, and may know of a later change
-                tenant.latest_revision = self._revisions.get(slug)
+                tenant.is_stale = self._revisions.get(slug) != snapshot.revision
         else:
             self._tenants.pop(slug, None)
 
@@ -248,8 +247,8 @@ class Registry:
             if tenant and tenant.checked_at >= self._polled_at:
                 continue  # its snapshot is newer than this poll
             if tenant:
-                tenant.latest_revision = self._revisions.get(slug)
-            if tenant and tenant.latest_revision != tenant.snapshot.revision:
+                tenant.is_stale = self._revisions.get(slug) != tenant.snapshot.revision
+            if tenant and tenant.is_stale:
                 self._reload(slug)
             else:
                 self._unconfirmed.remove(slug)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
@@ -73,8 +72,7 @@ class Listing(msgspec.Struct, frozen=True):
     is_partial: bool = False  # so no tool may be dropped for being missing
 
 
-@dataclass(frozen=True, slots=True)
-class ToolCall:
+class ToolCall(msgspec.Struct, frozen=True):
     own_name: str
     input_schema: dict[str, Any]
     route: Any

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cached_property
 from traceback import format_exception
+from typing import TypeVar
 
 import msgspec
 from django.utils.module_loading import import_string
@@ -21,6 +22,7 @@ from tenants.sources.oauth.accounts import Account, sign_in_needed
 from tenants.tasks import spawn
 
 logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 BEARER = "tenants.sources.oauth.tokens.AccountTokens"  # it loads the SDK, which most commands do without
 MAX_ERROR_CHARS = 2000
@@ -55,23 +57,11 @@ class Connection:
         return connector
 
     async def list_tools(self, document: bytes | None) -> Listing:
-        with self._in_use():
-            if self._bearer:
-                await self._bearer.check()
-            listing = await self._connector.list_tools(document)
-            listed = msgspec.json.encode(listing)
-            filtered = self._filter.json(listed)
-            return listing if filtered is listed else msgspec.json.decode(filtered, type=Listing)
+        return await self._use(self._list_tools(document))
 
     async def call(self, call: ToolCall) -> bytes:
         self._health.admit()
-        with self._in_use():
-            result = await self._call_and_retry(call)
-            if len(result) > MAX_RESULT_BYTES:
-                raise result_too_large()
-            if not result.isascii():
-                result = result.decode(errors="replace").encode()  # one bad byte should not cost the whole result
-            return self._filter.json(result)
+        return await self._use(self._call_and_retry(call))
 
     def watch(self, on_change: Callable[[], None]) -> None:
         self._watching = spawn(self._watch_forever(on_change))
@@ -90,6 +80,14 @@ class Connection:
         if self._bearer:
             await self._bearer.close()
 
+    async def _list_tools(self, document: bytes | None) -> Listing:
+        if self._bearer:
+            await self._bearer.check()
+        listing = await self._connector.list_tools(document)
+        listed = msgspec.json.encode(listing)
+        filtered = self._filter.json(listed)
+        return listing if filtered is listed else msgspec.json.decode(filtered, type=Listing)
+
     async def _call_and_retry(self, call: ToolCall) -> bytes:
         pauses = iter(RETRY_PAUSES_S if call.effect is Effect.READ else ())
         while True:
@@ -106,7 +104,14 @@ class Connection:
                 await asyncio.sleep(pause)
             else:
                 self._health.note_answer()
-                return result
+                return self._cleaned(result)
+
+    def _cleaned(self, result: bytes) -> bytes:
+        if len(result) > MAX_RESULT_BYTES:
+            raise result_too_large()
+        if not result.isascii():
+            result = result.decode(errors="replace").encode()  # one bad byte should not cost the whole result
+        return self._filter.json(result)
 
     def _pause_before_retry(self, error: CallError, backoff_s: float | None) -> float | None:
         if backoff_s is None or error.retry_after_s is None or error.retry_after_s > MAX_RETRY_AFTER_S:
@@ -136,11 +141,10 @@ class Connection:
         wait = f" It asks for a pause of {error.retry_after_s:.0f} s." if error.retry_after_s else ""
         return CallError(error.code, self._filter.text(error.message)[:MAX_ERROR_CHARS] + wait, in_doubt=error.in_doubt)
 
-    @contextmanager
-    def _in_use(self) -> Iterator[None]:
+    async def _use(self, work: Awaitable[Result]) -> Result:
         self._users += 1
         try:
-            yield
+            return await work
         except CallError as error:
             raise self._filtered(error) from None
         except Exception as error:
