@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
@@ -117,6 +117,12 @@ class Request(WebRequest):
         if self.transport is None:  # it has become a WebSocket
             self.release()
 
+    def handle_reply(self, message: dict[str, Any]) -> None:
+        channel = getattr(self, "channel", None)
+        super().handle_reply(message)
+        if channel:
+            channel.flush()
+
     def finish(self) -> None:
         self._free_room()  # first, as finishing starts the connection's next request
         super().finish()
@@ -160,6 +166,7 @@ class Channel(HTTPChannel):
             group.add(self)
 
     def connectionMade(self) -> None:
+        self._unsent: list[bytes] = []
         self.timeOut = None  # Twisted's own starts again at every byte
         super().connectionMade()  # type: ignore[no-untyped-call]
         self.wait_in(IDLE)
@@ -180,7 +187,28 @@ class Channel(HTTPChannel):
         if len(self._dataBuffer[0]) > self._optimisticEagerReadSize:
             self.transport.pauseProducing()
 
+    def writeHeaders(self, version: bytes, code: bytes, reason: bytes, headers: Any) -> None:
+        fields = [b"%b: %b\r\n" % (name, value) for name, values in headers.getAllRawHeaders() for value in values]
+        self._unsent += (b"%b %b %b\r\n" % (version, code, reason), *fields, b"\r\n")
+
+    def write(self, data: bytes) -> None:
+        self._unsent.append(data)
+
+    def writeSequence(self, iovec: Iterable[bytes]) -> None:
+        self._unsent += iovec
+
+    def flush(self) -> None:
+        """Twisted would first ask the event loop whether the socket has room, which it nearly always has."""
+        if self._unsent:
+            data, transport = b"".join(self._unsent), self.transport
+            self._unsent.clear()
+            if transport.connected and not (transport.dataBuffer or transport._tempDataLen):
+                sent = transport.writeSomeData(data)
+                data = data[sent:] if isinstance(sent, int) else data  # Twisted meets an error again, and acts on it
+            transport.write(data)
+
     def requestDone(self, request: Request) -> None:
+        self.flush()
         self.wait_in(IDLE)
         super().requestDone(request)  # type: ignore[no-untyped-call]
 

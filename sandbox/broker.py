@@ -12,7 +12,6 @@ from django.db import DatabaseError
 from sandbox.audit.payloads import MAX_KEPT_BYTES
 from sandbox.audit.rows import CallRow
 from sandbox.audit.trail import Trail
-from sandbox.audit.writer import AuditUnavailable
 from sandbox.judge import Judge, read_arguments, target_of
 from sandbox.nesting import is_too_deep
 from sandbox.outcome import Failure
@@ -166,7 +165,8 @@ class Broker:
             return msgspec.json.encode(await view.discover(call.name, call.arguments))
         tool, must_wait = self._judge.judge(view, row, call.name, call.arguments, call.approved_target)
         if tool.effect is not Effect.READ and not must_wait:
-            await self._commit_intent(row)
+            if not await self._trail.commit_before_sending(row):
+                raise CallError("upstream_unavailable", "The call was not sent: the audit log cannot be written.")
             tenant, latest = await self._access()  # the commit may have waited long for the database
             if latest is not view:
                 tool, must_wait = self._judge.judge(latest, row, call.name, call.arguments, call.approved_target)
@@ -223,12 +223,6 @@ class Broker:
         if access is None:
             raise CallError("denied", ACCESS_ENDED)
         return access
-
-    async def _commit_intent(self, row: CallRow) -> None:
-        try:
-            await self._trail.commit_before_sending(row)
-        except AuditUnavailable:
-            raise CallError("upstream_unavailable", "The call was not sent: the audit log cannot be written.") from None
 
     def _await_late(self, task: asyncio.Task[None]) -> None:
         deadline = self._loop.call_later(LATE_WRITE_WAIT_S, task.cancel)

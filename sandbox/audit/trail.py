@@ -28,6 +28,7 @@ class SavedTrail(msgspec.Struct):
 class Trail:
     def __init__(self, writer: AuditWriter, row: ExecutionRow, redactor: Redactor) -> None:
         self.row = row
+        self.execution_id = str(uuid.UUID(row.id))
         self._writer = writer
         self._redactor = redactor
         self._paused_s: dict[str, float] = {}  # by row: waiting for a person is no part of a duration
@@ -63,10 +64,6 @@ class Trail:
         self._writer.record(self.row)
         return SavedTrail(self.row, self._redactor.seen, paused_s, time.time())
 
-    @property
-    def execution_id(self) -> str:
-        return str(uuid.UUID(self.row.id))
-
     def open_call(self, tool: str) -> CallRow:
         execution = self.row
         execution.call_count += 1
@@ -93,9 +90,12 @@ class Trail:
         row.status = "started"
         self._writer.record(row)
 
-    async def commit_before_sending(self, row: CallRow) -> None:
+    async def commit_before_sending(self, row: CallRow) -> bool:
         self._writer.record(row)
-        await self._writer.commit(sync=True)
+        return await self._writer.commit(sync=True)
+
+    async def commit(self) -> bool:
+        return await self._writer.commit()
 
     def close_call(self, row: CallRow, status: str, outcome: bytes | Failure) -> None:
         row.status = status
