@@ -20,6 +20,7 @@ from codemode_platform.supervisor import Supervised
 from codemode_platform.webserver import loop
 from sandbox.executor import Executor
 from sandbox.pool.errors import SandboxUnavailable
+from sandbox.worker.memory import keep_free_memory
 from tenants.catalog.search.background import embedding_in_background
 
 logger = logging.getLogger(__name__)
@@ -60,6 +61,7 @@ async def _live(
             await asyncio.gather(_check_sandbox(executor), asyncio.to_thread(lambda: get_resolver().url_patterns))
             gc.freeze()  # spares every later collection a walk through all that was imported
             gc.set_threshold(20_000)  # at the default of 700, every other request would pay for one
+            keep_free_memory()
             _listen(bound)
             server.accept(bound, application)
             on_ready()

@@ -45,6 +45,7 @@ _BARE_VALUE = re.compile(
     re.IGNORECASE,
 )
 
+_TO_LOWER = bytes(range(256)).lower()
 _STRING_FIELD = re.compile(rb'([\w -]{1,80})"\s{0,8}:\s{0,8}("(?:[^"\\]|\\.){1,4096}")')
 
 _CREDENTIAL_NAME = re.compile(r"auth|key|sig|pass|session|\bpat\b|_pat$", re.IGNORECASE)
@@ -88,7 +89,7 @@ class Redactor:
 
     def learn(self, json: bytes, *, from_script: bool) -> None:
         """Remember the secret-looking fields of a payload of any size, without decoding it."""
-        lowered = json.lower()
+        lowered = stringzilla.translate(json, _TO_LOWER)
         for stem in _STEMS:
             position, looks = stringzilla.find(lowered, stem), 0
             while position >= 0 and (looks := looks + 1) <= self.MAX_REMEMBERED:

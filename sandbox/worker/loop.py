@@ -10,7 +10,7 @@ from sandbox.worker.memory import Footprint
 from sandbox.worker.protocol import MAX_PAYLOAD_BYTES, TO_WORKER, Frame, FrameReader, Kind, Run
 from sandbox.worker.session import Session
 
-_READ_BYTES = 120 * 2**10  # below the size from which malloc maps memory anew
+_READ_BYTES = 256 * 2**10
 _WARM_UP_SCRIPT = """
 async function main(): Promise<unknown> {
   try { console.log(await callTool("tool", { a: [1] })); } finally {}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 _GROWN_BYTES = 32 * 2**20  # past this a fresh fork is better than a fragmented heap
 _TRIM_AFTER_BYTES = 8 * 2**20
-_M_TRIM_THRESHOLD = -1
+_OWN_MAPPING_FROM_BYTES = 2 * 2**20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MAXRSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc alone keeps freed memory until asked
 
@@ -46,9 +47,11 @@ def release_free_memory() -> None:
 
 
 def keep_free_memory() -> None:
-    """glibc would hand each runtime's pages back as it is freed, for the next to fault them in again."""
+    """glibc would hand back the pages of each freed runtime or payload, for the next to fault them in again."""
     if _malloc_trim:
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, _TRIM_AFTER_BYTES)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, _TRIM_AFTER_BYTES)
+        mallopt(_M_MMAP_THRESHOLD, _OWN_MAPPING_FROM_BYTES)
 
 
 class _Usage(NamedTuple):

@@ -5,6 +5,7 @@ import weakref
 from typing import NoReturn, Protocol
 
 import msgspec
+import stringzilla
 
 from sandbox.worker import script
 from sandbox.worker.engine import RECORD_END, Engine, EngineError, Report
@@ -167,11 +168,11 @@ class Session:
 
 def _holds_big_integer(json: bytes) -> bool:
     """Never misses an integer that a double cannot hold. May mistake digits inside a string for one."""
-    shape = b":" + json.translate(_NUMBER_SHAPE)
-    start = shape.find(_LONG_NUMBER)
+    shape = stringzilla.translate(b":" + json, _NUMBER_SHAPE)
+    start = stringzilla.find(shape, _LONG_NUMBER)
     while start >= 0:
         integer = _INTEGER.match(json, start)
         if integer and (len(integer[0]), integer[0]) > (len(_MAX_SAFE_INTEGER), _MAX_SAFE_INTEGER):
             return True
-        start = shape.find(_LONG_NUMBER, start + 1)
+        start = stringzilla.find(shape, _LONG_NUMBER, start + 1)
     return False

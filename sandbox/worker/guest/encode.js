@@ -1,7 +1,8 @@
 // Writes a value as JSON, with none of JSON.stringify's silent losses.
 (guest) => {
   const { LIMIT } = guest;
-  const { getPrototypeOf, isArray, isWellFormed, keys, objectPrototype, quote } = guest.builtins;
+  const { getPrototypeOf, isArray, isWellFormed, keys, objectPrototype, quote, slice } = guest.builtins;
+  const MAX_LABELS = 256;
 
   class Refusal {
     #brand;
@@ -23,6 +24,8 @@
   guest.encode = (root, policy) => {
     const ancestors = { __proto__: null };
     const path = { __proto__: null };
+    const labels = { __proto__: null }; // rows repeat their keys
+    let labelCount = 0;
     let room = LIMIT.PAYLOAD_BYTES;
 
     const at = (depth) => guest.need("describe").path(policy.root, path, depth);
@@ -84,14 +87,30 @@
       for (let i = 0; i < count; i++) {
         const key = names ? names[i] : i;
         const part = value[key];
-        if (names && part === undefined) continue;
-        path[depth] = key;
-        if (needsWellFormed && names && !isWellFormed(key)) throw halfCharacter(`The key of ${at(depth + 1)}`);
-        text += (text ? "," : "") + (names ? `${quote(key)}:` : "") + write(part, depth + 1);
-        room = roomBefore - text.length;
-        if (room < 0) throw tooLarge();
+        let label = ",";
+        if (names) {
+          if (part === undefined) continue;
+          label = labels[key] ?? newLabel(key, depth);
+        }
+        // The commonest values are written here, as a call would cost more than they do.
+        if (typeof part === "number" && part - part === 0) text += label + part;
+        else if (typeof part === "string" && (!needsWellFormed || isWellFormed(part))) text += label + quote(part);
+        else {
+          path[depth] = key;
+          room = roomBefore - text.length;
+          text += label + write(part, depth + 1);
+        }
+        if (text.length > roomBefore + 1) throw tooLarge();
       }
-      return names ? `{${text}}` : `[${text}]`;
+      return names ? "{" + slice(text, 1) + "}" : "[" + slice(text, 1) + "]";
+    };
+
+    const newLabel = (key, depth) => {
+      path[depth] = key;
+      if (needsWellFormed && !isWellFormed(key)) throw halfCharacter(`The key of ${at(depth + 1)}`);
+      const label = "," + quote(key) + ":";
+      if (labelCount++ < MAX_LABELS) labels[key] = label;
+      return label;
     };
 
     const json = write(root, 0);
