@@ -178,7 +178,8 @@ class Broker:
             self.writes.append(row)
         request = ToolCall(tool.own_name, tool.input_schema, tool.route, tool.effect, call.arguments, caller)
         result = await self.watch.call(row, connection.call(request))
-        self._turns.charge(caller.tenant_id, len(result) * BYTE_COST_S)
+        if len(result) > MAX_KEPT_BYTES:  # a smaller one is within a call's own cost
+            self._turns.charge(caller.tenant_id, len(result) * BYTE_COST_S)
         if is_too_deep(result):
             raise CallError("too_large", f"The tool ran, but its result nests over {MAX_NESTING} deep.", in_doubt=True)
         observe(tool, result)

@@ -46,6 +46,8 @@ class ScriptRun:
         self._calls = 0
         self._open_calls: dict[int, int] = {}  # the size of each one's arguments
         self._open_argument_bytes = 0
+        # What waits in the server on a script's behalf is bounded like what the script holds itself.
+        self._memory_limit_bytes = max(policy.memory_limit_mb << 20, protocol.MAX_PAYLOAD_BYTES)
         self._held: set[int] = set()
         self._pause_at: float | None = None
         self._recording = Recording() if policy.may_hold_calls else None
@@ -153,7 +155,7 @@ class ScriptRun:
         self._broker.release(number, refusal, partial(self._answer, number, self._broker.held[number].row.tool))
 
     def _pause_if_stuck(self) -> None:
-        if not self._held or len(self._held) < len(self._open_calls) or self._frames_reported < self._frames_sent:
+        if len(self._held) < len(self._open_calls) or self._frames_reported < self._frames_sent:
             return
         left_s = self._ends_at - time.monotonic()
         self._pause_at = self._pause_at or time.time() + min(SHORT_WAIT_S, left_s / 2) * 0.95
@@ -170,11 +172,6 @@ class ScriptRun:
             self._release(number, f"This call needs an approval, and a script that {why} cannot pause. Make it anew.")
 
     @property
-    def _memory_limit_bytes(self) -> int:
-        """What waits in the server on a script's behalf is bounded like what the script holds itself."""
-        return max(self._policy.memory_limit_mb << 20, protocol.MAX_PAYLOAD_BYTES)
-
-    @property
     def _too_much_waiting(self) -> str:
         return f"The calls under way hold over {self._memory_limit_bytes >> 20} MB. Make fewer large calls at once."
 
@@ -184,11 +181,13 @@ class ScriptRun:
         self._frames_reported = frame.number
         if frame.number < self._frames_sent:
             return  # it has more to read, and will report again
-        self._cancel_timer()
+        if self._timer:
+            self._cancel_timer()
         if frame.clock:
             delay = min(frame.clock / 1000 - time.time(), self._policy.timeout_ms / 1000 + 1)
             self._timer, self._timer_due = asyncio.create_task(self._tick(delay, frame.clock)), frame.clock / 1000
-        self._pause_if_stuck()
+        if self._held:
+            self._pause_if_stuck()
 
     async def _tick(self, delay: float, due: float) -> None:
         await asyncio.sleep(delay)
@@ -237,6 +236,8 @@ class ScriptRun:
         if not self._ending.done():
             self._frames_sent += 1
             self._worker.send(frame := pack(kind, number, max(time.time() * 1000, not_before), body))
+            if not self._open_calls:
+                self._worker.stay_awake()
             if self._recording:
                 self._recording.add(frame)
 

@@ -150,7 +150,7 @@ class CredentialFilter:
         return self._replace(text.encode(errors="replace")).decode()
 
     def json(self, payload: bytes) -> bytes:
-        if not any(spelling in payload for spelling in self._spellings_longest_first):
+        if not any(map(payload.__contains__, self._spellings_longest_first)):
             return payload
         # Replacing in the JSON text could break a number or an escape.
         return msgspec.json.encode(self._value(msgspec.json.decode(payload)))

@@ -79,7 +79,8 @@ class Trail:
         return row
 
     def note_arguments(self, row: CallRow, arguments: bytes) -> None:
-        row.arguments, row.arguments_size, row.arguments_sha256 = keep(arguments, self._redactor, from_script=True)
+        row.arguments, row.arguments_sha256 = keep(arguments, self._redactor, from_script=True)
+        row.arguments_size = len(arguments)
         self._writer.record(row)
 
     def hold_call(self, row: CallRow) -> None:
@@ -120,7 +121,8 @@ class Trail:
         if isinstance(outcome, Failure):
             row.error_code, row.error_message = outcome.code, self._text(outcome.message)
         else:
-            row.result, row.result_size, row.result_sha256 = keep(outcome, self._redactor)
+            row.result, row.result_sha256 = keep(outcome, self._redactor)
+            row.result_size = len(outcome)
         row.stop_clock(self._paused_s.get(row.id, 0))
         self._writer.tallies.add(row)
         self._writer.record(row)

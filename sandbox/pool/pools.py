@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from sandbox.pool.forks import Forks
 from sandbox.pool.governor import WORKER_BYTES, Governor
 from sandbox.pool.pool import Pool, PoolLimits
+from sandbox.pool.usage import CORES
 from sandbox.pool.worker import Shape, Worker
 
 logger = logging.getLogger(__name__)
@@ -38,12 +39,16 @@ class Pools:
             asyncio.get_running_loop().call_later(0.05, pool.tend)  # the first script's own worker goes first
         pool.limits = limits
         worker = await pool.acquire(owner, shape)
+        worker.has_spare_core = self._has_spare_core
         self._governor.lend(tenant_id, worker)
         try:
             yield worker
         finally:
             self._governor.take_back(worker)
             pool.release(worker)
+
+    def _has_spare_core(self) -> bool:
+        return self.running == 1 and CORES > 1
 
     def use(self, tenant_id: int) -> tuple[int, int]:
         """How many of the tenant's workers on this node are running, and how many idle."""

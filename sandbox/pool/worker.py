@@ -10,6 +10,8 @@ from typing import NamedTuple, Protocol, cast
 
 from sandbox.worker.protocol import FROM_WORKER, Frame, FrameReader, ProtocolError
 
+STAY_AWAKE_S = 0.0005
+
 
 class Shape(NamedTuple):
     """What is fixed when a worker is forked."""
@@ -36,11 +38,15 @@ class Worker(asyncio.Protocol):
         self.shape = shape
         self.owner: str | None = None  # the only caller that may use it again
         self.listener: Listener | None = None
+        self.has_spare_core: Callable[[], bool] = lambda: False
         self.is_alive = True
         self.idle_since = time.monotonic()
         self._reap = reap
         self._reader = FrameReader(FROM_WORKER)
         self._transport: asyncio.Transport | None = None
+        self._loop = asyncio.get_running_loop()
+        self._awake_until = 0.0
+        self._is_keeping_awake = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -48,6 +54,7 @@ class Worker(asyncio.Protocol):
             self._transport.abort()
 
     def data_received(self, data: bytes) -> None:
+        self._awake_until = 0
         try:
             for frame in self._reader.feed(data):
                 if self.listener is None:
@@ -62,6 +69,18 @@ class Worker(asyncio.Protocol):
     def send(self, frame: bytes) -> None:
         if self.is_alive and self._transport and not self._transport.is_closing():
             self._transport.write(frame)
+
+    def stay_awake(self) -> None:
+        """Keep the event loop from sleeping until the worker answers: waking a core takes longer than most steps."""
+        if self.has_spare_core():
+            self._awake_until = time.monotonic() + STAY_AWAKE_S
+            if not self._is_keeping_awake:
+                self._keep_awake()
+
+    def _keep_awake(self) -> None:
+        self._is_keeping_awake = time.monotonic() < self._awake_until
+        if self._is_keeping_awake:
+            self._loop.call_soon(self._keep_awake)
 
     @property
     def unsent_bytes(self) -> int:

@@ -7,7 +7,7 @@ The server trusts none of the frames that it gets back.
 import struct
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
@@ -77,7 +77,7 @@ class Failed(msgspec.Struct):
     reusable: bool = True  # false when the worker's process is no longer fit for another script
 
 
-class Frame(NamedTuple):
+class Frame(msgspec.Struct, gc=False):
     kind: int
     number: int
     clock: float
@@ -91,7 +91,7 @@ class ProtocolError(Exception):
 _HEADER = struct.Struct("<BIdI")
 
 
-def pack(kind: Kind, number: int = 0, clock: float = 0, body: bytes = b"") -> bytes:
+def pack(kind: int, number: int = 0, clock: float = 0, body: bytes = b"") -> bytes:
     return _HEADER.pack(kind, number, clock, len(body)) + body
 
 
@@ -116,7 +116,7 @@ class FrameReader:
             end = _HEADER.size + size
             if len(buffer) < end:
                 return
-            body = bytes(memoryview(buffer)[_HEADER.size : end])
+            body = bytes(memoryview(buffer)[_HEADER.size : end]) if size else b""
             del buffer[:end]
             yield Frame(kind, number, clock, body)
 

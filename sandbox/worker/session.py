@@ -52,7 +52,7 @@ class Session:
         self._runtime = engine.start(memory_limit_bytes, lambda records: session._emit(records))
 
     def receive(self, frame: Frame) -> None:
-        kind, number, clock, body = frame
+        kind, number, clock, body = frame.kind, frame.number, frame.clock, frame.body
         if self._run is None and kind != Kind.RUN:
             return  # meant for the run before this one
         self._frames_consumed += 1
@@ -106,7 +106,7 @@ class Session:
             kind_text, number, body = record.split(b" ", 2)
             match kind := int(kind_text):
                 case Kind.CALL | Kind.BAD_CALL:
-                    self._output.append(pack(Kind(kind), int(number), 0, body))
+                    self._output.append(pack(kind, int(number), 0, body))
                 case Kind.LOG:
                     self._log(msgspec.json.decode(body))
                 case Report.TIMER:
