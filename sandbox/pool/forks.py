@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 START_TIMEOUT_S = 30
 FORK_TIMEOUT_S = 10
+SEND_BUFFER_BYTES = 2**19  # so that a large result is on its way while the server logs it
 _MAIN = (
     "import sys; sys.path[:] = sys.argv[3:]; "
     "from sandbox.worker.forkserver import main; main(sys.argv[1], int(sys.argv[2]))"
@@ -67,6 +68,7 @@ class ForkServer:
     async def fork(self, shape: Shape, on_gone: Callable[[], None]) -> Worker:
         """Not to be cancelled: a worker that was ordered must be received, or nobody would reap it."""
         ours, theirs = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
         answer: asyncio.Future[int] = self._loop.create_future()
         self._awaited_pids.append(answer)
         self._order(Order.FORK, shape.memory_limit_mb, theirs)
