@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import DATA
+from benchmarks.harness import BENCH, DATA
 from tests.support.approvals import decide, paused, pending
-from tests.support.platform import Platform, Tenant
+from tests.support.platform import ROOT, Platform, Tenant
 from tests.support.upstream import READ, Upstream, tool
 
 SIZES = (1, 10)
@@ -47,17 +47,19 @@ def measure(platform: Platform, upstream: Upstream, size: int) -> dict[str, floa
     ]
     policy = {"max_tool_calls": 1000, "rules": [{"tools": "up_wipe", "action": "approve"}]}
     policies = {"default": policy, "wasm": {"engine": "wasm"}}
-    file = {"tenant": slug, "sources": [DATA, upstream.source()], "policies": policies}
+    file = {"tenant": slug, "sources": [DATA, BENCH, upstream.source()], "policies": policies}
     times = {
         "`apply`, 500 new tools": once(lambda: platform.apply(file)),
         "`sync`, 500 unchanged tools": once(lambda: platform.command("sync", slug)),
         "`export`": once(lambda: platform.command("export", slug)),
         "`key create`": once(lambda: platform.command("key", "create", slug)),
+        "`run`": once(lambda: platform.command("run", slug, ROOT / "examples/sample-batch.js")),
     }
     tenant = Tenant(platform, slug, "").with_new_key()
     search = partial(tenant.call, "search", query="the refund of an order")
     typed = "".join(f"const v{n}: number = ({{ a: {n} }} as {{ a: number }}).a;\n" for n in range(100 * size))
     loop = f"let t = 0; for (let i = 0; i < {200_000 * size}; i++) t = (t * 31 + i) % 1000003; t"
+    rows = f"const rows = Array.from({{length: {5000 * size}}}, (_, id) => ({{id, sku: 'SKU-' + id, price: id / 4}}));"
     return times | {
         "A cold tenant's first script, 500 tools": once(lambda: tenant.execute("1").text),
         "Its first `search`": once(search),
@@ -69,6 +71,8 @@ def measure(platform: Platform, upstream: Upstream, size: int) -> dict[str, floa
         "TypeScript, 100 lines": run(tenant, f"{typed}v0"),
         "A 200,000-step loop, `native`": run(tenant, loop),
         "The same on `wasm`": run(tenant.with_new_key("--policy", "wasm"), loop),
+        "5,000 rows to a tool and back": run(tenant, f"{rows} await callTool('bench_echo', {{rows}}); 1"),
+        "Returning 5,000 rows, cut to fit": run(tenant, f"{rows} rows"),
         "Resuming after 50 calls": resume(tenant, 50 * size),
     }
 

@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import msgspec
-from mcp.shared.inbound import encode_header_value, mcp_param_headers, x_mcp_header_map
 
 from tenants.effects import NOT_READ, Effect
 from tenants.sources.base import MAX_TOOLS, Bearer, CallError, Connector, Listing, ToolCall, ToolListing, unavailable
@@ -133,10 +132,7 @@ class _SessionConnector(Connector):
     async def _request(self, method: str, params: dict[str, Any], call: ToolCall | None = None) -> Message:
         for _ in range(2):
             session = await self._current()
-            headers = None
-            if call and session.version == MODERN:
-                headers = mcp_param_headers(x_mcp_header_map(call.input_schema), call.arguments)
-                headers["Mcp-Name"] = encode_header_value(call.own_name)
+            headers = _call_headers(call) if call and session.version == MODERN else None
             with suppress(SessionLost):
                 return await session.request(method, params, headers)
         raise unavailable(self.spec.name, "it forgets each session at once", retry_after_s=0)
@@ -230,6 +226,13 @@ class StdioConnector(_SessionConnector):
             if error.code == "upstream_unavailable":  # what a process printed is for the operator, who syncs it
                 error.message = error.message.partition(SAYING)[0]
             raise
+
+
+def _call_headers(call: ToolCall) -> dict[str, str]:
+    from mcp.shared import inbound  # the SDK takes half a second to load, which `apply` and `sync` are spared
+
+    parameters = inbound.mcp_param_headers(inbound.x_mcp_header_map(call.input_schema), call.arguments)
+    return parameters | {"Mcp-Name": inbound.encode_header_value(call.own_name)}
 
 
 def _listing(tool: dict[str, Any]) -> ToolListing:
