@@ -59,7 +59,7 @@ def measure(platform: Platform, upstream: Upstream, size: int) -> dict[str, floa
     search = partial(tenant.call, "search", query="the refund of an order")
     typed = "".join(f"const v{n}: number = ({{ a: {n} }} as {{ a: number }}).a;\n" for n in range(100 * size))
     loop = f"let t = 0; for (let i = 0; i < {200_000 * size}; i++) t = (t * 31 + i) % 1000003; t"
-    rows = f"const rows = Array.from({{length: {5000 * size}}}, (_, id) => ({{id, sku: 'SKU-' + id, price: id / 4}}));"
+    rows = f"const rows = Array.from({{length: {5000 * size}}}, (_, n) => ({{id: 'r' + n, sku: 'SKU-' + n}}));"
     return times | {
         "A cold tenant's first script, 500 tools": once(lambda: tenant.execute("1").text),
         "Its first `search`": once(search),
