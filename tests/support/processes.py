@@ -1,5 +1,6 @@
 """Waiting, and looking at processes."""
 
+import atexit
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,9 +21,12 @@ def in_background(function, *args):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays bound, without listening, so that the kernel gives it to no other test before its server is up."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
 
 
 def descendants(pid):
