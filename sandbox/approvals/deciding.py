@@ -77,9 +77,8 @@ def end_abandoned(executions: QuerySet[Execution]) -> None:
     paused = executions.filter(status=Execution.Status.PAUSED)
     for execution_id, name in paused.filter(stoprequest__isnull=False).values_list("pk", "stoprequest__requested_by"):
         end_paused(execution_id, f"{name} cancelled this execution. Do not retry it.")
-    for execution_id in paused.filter(continuation__expires_at__lte=timezone.now()).values_list("pk", flat=True)[
-        :BATCH
-    ]:
+    overdue = paused.filter(continuation__expires_at__lte=timezone.now())
+    for execution_id in overdue.values_list("pk", flat=True)[:BATCH]:
         end_paused(execution_id, "This script was not resumed in time. Its held calls were not sent.")
 
 

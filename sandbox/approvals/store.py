@@ -26,6 +26,7 @@ from tenants.validation import some_of
 MAX_PAUSED = 1000  # in a tenant
 REPLY_LIFE = timedelta(days=1)
 _Status = Execution.Status
+_COPIED = ("tenant_id", "execution_id", "seq", "caller", "caller_name", "tool", "rule", "arguments")
 
 
 class Resumable(NamedTuple):
@@ -62,9 +63,6 @@ def pause(journal: Journal) -> Outcome | None:
         if not Continuation.objects.filter(pk=uuid.UUID(row.id)).update(pauses=F("pauses") + 1, **state):
             Continuation.objects.create(execution_id=row.id, tenant_id=row.tenant_id, **state)
         return outcome
-
-
-_COPIED = ("tenant_id", "execution_id", "seq", "caller", "caller_name", "tool", "rule", "arguments")
 
 
 def _waiting(approvals: list[Approval]) -> Failure:
