@@ -19,12 +19,13 @@ from sandbox.turns import BYTE_COST_S, CALL_COST_S, Turns
 from sandbox.watching import ExecutionWatch
 from sandbox.worker.protocol import MAX_NESTING
 from tenants import tracing
+from tenants.active import ActiveTenant
 from tenants.callers import ACCESS_ENDED, Caller
 from tenants.catalog.observing import observe
 from tenants.catalog.tool import CatalogTool
 from tenants.catalog.view import DISCOVERY_TOOLS, CatalogView
 from tenants.effects import Effect
-from tenants.registry import ActiveTenant, Registry
+from tenants.registry import Registry
 from tenants.sources.base import CallError, ToolCall
 
 logger = logging.getLogger(__name__)

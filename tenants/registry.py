@@ -5,33 +5,29 @@ import time
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from django.core.exceptions import PermissionDenied
 from django.db import DatabaseError
 
+from tenants.active import ActiveTenant
 from tenants.callers import Caller
 from tenants.catalog.view import CatalogView
 from tenants.database import in_thread
-from tenants.encryption import DecryptionError
-from tenants.models import ClientToken, Key, Source
+from tenants.models import ClientToken, Key
 from tenants.models.keys import LAST_USE_PRECISION
 from tenants.resync import Resyncer
 from tenants.revisions import Revisions, read_revisions
 from tenants.scoping import every_tenant, tenant_scope
 from tenants.snapshot import Snapshot
-from tenants.sources.base import CallError
-from tenants.sources.config import PythonConfig, SourceSpec
+from tenants.sources.config import SourceSpec
 from tenants.sources.connection import Connection
-from tenants.sources.oauth.accounts import Seat, sign_in_needed, user_id_of
 from tenants.tasks import spawn
 
 POLL_INTERVAL_S = 0.2
 MIN_POLL_GAP_S = 0.01  # unknown keys and names each ask for a poll, and a flood of them must not keep it running
 MAX_AGE_S = 0.9  # no decision rests on an older reading, even when the database is down
 FORGET_AFTER_S = 600
-CLOSE_IDLE_AFTER_S = 120
 SWEEP_INTERVAL_S = 5
 
 
@@ -40,74 +36,6 @@ class VerifiedToken(NamedTuple):
 
     grant_id: int
     expires_at: float
-
-
-class ActiveTenant:
-    def __init__(self, slug: str, snapshot: Snapshot, resyncer: Resyncer | None) -> None:
-        self.slug = slug
-        self._resyncer = resyncer
-        self.snapshot = snapshot
-        self.is_stale = False
-        self.checked_at = self.used_at = time.monotonic()
-        self.changed = asyncio.Event()  # set and replaced at each new snapshot
-        self.use_noted_until: dict[str, float] = {}  # by key
-        self._connections: dict[Seat, Connection] = {}
-        self._watch_sources()
-
-    def connection(self, source: str, caller: Caller) -> Connection:
-        spec = self.snapshot.catalog.sources[source]
-        if isinstance(spec, DecryptionError):
-            raise CallError("upstream_unavailable", f"Source {source} is unavailable: {spec}.")
-        if connection := self._connect(spec, Seat(source, user_id_of(caller) if spec.is_personal else None)):
-            return connection
-        raise sign_in_needed(spec, caller)
-
-    def _connect(self, spec: SourceSpec, seat: Seat) -> Connection | None:
-        """None if that takes an account which nobody has connected."""
-        if seat not in self._connections:
-            account = self.snapshot.accounts.get(seat)
-            if spec.oauth and spec.oauth.account != "client" and account is None:
-                return None
-            if spec.is_personal:  # what one person meets says nothing of the source's health or tools
-                return self._connections.setdefault(seat, Connection(spec, account))
-            connection = self._connections[seat] = Connection(spec, account, partial(_report_health, spec))
-            if self._resyncer:
-                connection.watch(partial(self._resyncer.request, spec.tenant_id, spec.name))
-        return self._connections[seat]
-
-    def close_idle(self) -> None:
-        """Those that hear of no changes: a person's own, and a toolset's, which holds threads."""
-        idle_since = time.monotonic() - CLOSE_IDLE_AFTER_S
-        for seat, open_connection in list(self._connections.items()):
-            is_needless = seat.user_id or isinstance(open_connection.spec.config, PythonConfig)
-            if is_needless and open_connection.used_at < idle_since:
-                self._connections.pop(seat).retire()
-
-    def open_connection(self, spec: SourceSpec) -> Connection | None:
-        found = self._connections.get(Seat(spec.name))
-        return found if found and found.spec == spec else None
-
-    def _watch_sources(self) -> None:
-        """A server connects ahead of the first call, to hear of changed tools."""
-        for name, spec in self.snapshot.catalog.sources.items():
-            if self._resyncer and isinstance(spec, SourceSpec):
-                self._connect(spec, Seat(name))
-
-    def replace(self, snapshot: Snapshot | None) -> None:
-        """Take a new snapshot, or None when the tenant is gone."""
-        sources = snapshot.catalog.sources if snapshot else {}
-        accounts = snapshot.accounts if snapshot else {}
-        for seat, open_connection in list(self._connections.items()):
-            if (sources.get(seat.source), accounts.get(seat)) != (open_connection.spec, open_connection.account):
-                self._connections.pop(seat).retire()
-        if snapshot:
-            self.snapshot, self.is_stale = snapshot, False
-            self._watch_sources()
-        self.changed.set()
-        self.changed = asyncio.Event()
-
-    async def close(self) -> None:
-        await asyncio.gather(*(open_connection.close() for open_connection in self._connections.values()))
 
 
 class Registry:
@@ -220,7 +148,7 @@ class Registry:
         if tenant:
             tenant.replace(snapshot)
         if snapshot:
-            tenant = self._tenants.setdefault(slug, tenant or ActiveTenant(slug, snapshot, self._resyncer))
+            tenant = self._tenants.setdefault(slug, tenant or ActiveTenant(snapshot, self._resyncer))
             tenant.checked_at = began
             self._unconfirmed.add(slug)
             if self._polled_at > began:  # a poll overtook the load, and may know of a later change
@@ -286,11 +214,3 @@ def _note_use(tenant_id: int, digest: str) -> None:
     with tenant_scope(tenant_id), suppress(DatabaseError):
         for key in Key.objects.filter(digest=digest):
             key.note_use()
-
-
-def _report_health(spec: SourceSpec, problem: str) -> None:
-    def store() -> None:
-        with tenant_scope(spec.tenant_id), suppress(DatabaseError):
-            Source.objects.filter(name=spec.name).exclude(problem=problem).update(problem=problem)
-
-    spawn(in_thread(store)())

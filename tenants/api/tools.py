@@ -17,7 +17,7 @@ from tenants.catalog.signatures import signature
 from tenants.effects import Effect
 from tenants.models import Source, Tool
 from tenants.services.policies import find_policy
-from tenants.services.sources import accept_effect, change_tool
+from tenants.services.tools import accept_effect, change_tool
 
 Claim = Annotated[str, msgspec.Meta(pattern=r"\A[a-z_]*\Z")]
 

@@ -10,7 +10,8 @@ from django.db import models
 from tenants.effects import Effect, resolve_effect
 from tenants.encryption import DecryptionError, decrypt, encrypt
 from tenants.models.tenant import TenantOwned
-from tenants.sources.config import KINDS, Credentials, SourceConfig, SourceSpec, expand
+from tenants.sources.config import KINDS, SourceConfig, SourceSpec
+from tenants.sources.credentials import Credentials, expand
 from tenants.validation import between, shaped, validate_effects
 
 

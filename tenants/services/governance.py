@@ -10,9 +10,9 @@ from tenants.encryption import DecryptionError, encrypt
 from tenants.models import ApprovalSettings, Change, Guardrails
 from tenants.services import changes
 from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unstorable
-from tenants.services.sources import environment_for
+from tenants.services.source_drafts import environment_for
 from tenants.sources.addresses import check_url, origin_of
-from tenants.sources.config import expand, variables_in
+from tenants.sources.credentials import expand, variables_in
 from tenants.validation import shaped
 
 MIN_WEBHOOK_SECRET_CHARS = 16

@@ -1,30 +1,23 @@
-import os
-import re
+"""Tries, saves, syncs and deletes sources."""
+
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote_plus
 
 from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from tenants.callers import Caller, Power
-from tenants.effects import Effect
 from tenants.encryption import DecryptionError
-from tenants.models import Change, Guardrails, Source, Tenant, Tool
-from tenants.redaction import is_secret_name
+from tenants.models import Change, Source, Tenant
 from tenants.resync import sync_source
 from tenants.services import changes
-from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unstorable
+from tenants.services.source_drafts import draft_source
 from tenants.sources.base import MAX_DOCUMENT_BYTES, CallError, Listing
-from tenants.sources.config import KINDS, variables_in
 from tenants.sources.oauth.accounts import settle_accounts
 from tenants.sync import ToolChanges, fetch_tools_once, next_sync, store_failure, store_tools
-from tenants.validation import suggestion
 
 CONNECTION = ("kind", "config", "encrypted_credentials")
-_QUERY_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&#]+)")
-_SECRET_PARAMETERS = ("key", "auth", "sig", "signature")  # in a URL, though not as the fields of a payload
 _HOST_PROBLEM = "It runs on the host, so only the operator can see why it fails."
 
 
@@ -36,78 +29,6 @@ def is_open_to(caller: Caller, source: Source) -> bool:
 def problem_for(caller: Caller, source: Source, problem: str) -> str:
     """A failure can quote a command and its output."""
     return problem if not problem or is_open_to(caller, source) else _HOST_PROBLEM
-
-
-def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> Source:
-    """Validates and sets, without saving. `values` is flat, as in a tenant file."""
-    with at("kind"):
-        kind = KINDS.get(kind_name := str(values.get("kind", source.kind)))
-        if kind is None:
-            raise ValidationError(f"Unknown or missing kind. {suggestion(kind_name, KINDS)}")
-    refuse_unknown(values, (*Source.SETTINGS, *kind.__struct_fields__, *kind.credential_fields))
-    if source.pk and values.get("name", source.name) != source.name:
-        raise ValidationError("name: A source cannot be renamed, since rules and scripts name its tools.")
-    kept = source.config if kind_name == source.kind else {}
-    given = {name: value for name, value in only(values, kind.__struct_fields__).items() if value != kept.get(name)}
-    credentials = {name: value for name, value in only(values, kind.credential_fields).items() if value is not None}
-    refuse_unstorable(given | credentials)
-    # Even an unchanged value counts, or being let through would confirm a guess at it.
-    is_configured = bool(only(values, kind.__struct_fields__) or credentials or kind_name != source.kind)
-    if is_configured and (kind.touches_host or source.touches_host):
-        caller.require(Power.OPERATE, "configure a source that runs on the host")
-    if variables_in({name: _added_to(kept.get(name), value) for name, value in given.items()} | credentials):
-        caller.require(Power.OPERATE, "use ${VARIABLES}")
-    effects = (source.effects, source.unannotated)
-    fill(source, only(values, Source.SETTINGS), Source.SETTINGS)
-    if effects != (source.effects, source.unannotated):
-        _require_say_over_effects(caller)
-    config = {name: value for name, value in (kept | given).items() if value is not None}
-    variables = environment_for(caller, config | credentials)
-    config = {name: _without_secrets(name, value, variables) for name, value in config.items()}
-    if _client_id(config) != _client_id(kept):
-        credentials.setdefault("client_secret", "")  # it was the other client's
-    source.configure(config, credentials | {"variables": variables})
-    return source
-
-
-def _client_id(config: Mapping[str, Any]) -> Any:
-    oauth = config.get("oauth")
-    return oauth.get("client_id") if isinstance(oauth, dict) else None
-
-
-def _require_say_over_effects(caller: Caller) -> None:
-    if Guardrails.current().rest_on_effects:
-        caller.require(Power.OPERATE, "set effects while the guardrails rest on them")
-
-
-def _added_to(stored: Any, value: Any) -> Any:
-    """A URL without the parameters that it had already, so that an admin can edit it around a stored secret."""
-    if not isinstance(stored, str) or not isinstance(value, str):
-        return value
-    known = _QUERY_PARAMETER.findall(stored)
-    return _QUERY_PARAMETER.sub(lambda found: "" if found.groups() in known else found[0], value)
-
-
-def environment_for(caller: Caller, values: Mapping[str, Any]) -> dict[str, str]:
-    if caller.via != "command":
-        return {}  # a server's own environment holds its secret key
-    # Whitespace around a value comes from the file that it was read from, and would break a header.
-    return {name: value for name in variables_in(values) if (value := os.environ.get(name, "").strip())}
-
-
-def _without_secrets(field: str, value: Any, variables: dict[str, str]) -> Any:
-    """Moves the secrets in a URL's query to `variables`, which are stored encrypted."""
-
-    def move(parameter: re.Match[str]) -> str:
-        name, secret = parameter.groups()
-        if not (is_secret_name(name) or name.lower() in _SECRET_PARAMETERS) or variables_in(unquote_plus(secret)):
-            return parameter[0]
-        variable = f"{field}_{name}".upper().replace("-", "_")
-        variables[variable] = secret
-        return f"{name}=${{{variable}}}"
-
-    is_url = isinstance(value, str) and value.lower().startswith("http")
-    return _QUERY_PARAMETER.sub(move, value) if is_url else value
 
 
 def try_source(
@@ -222,27 +143,3 @@ def enable_source(caller: Caller, source: Source, enabled: bool) -> None:
 def delete_source(caller: Caller, source: Source) -> Change:
     caller.require(Power.OPERATE if source.touches_host else Power.ADMINISTER, "delete this source")
     return changes.delete(caller, source)
-
-
-def change_tool(caller: Caller, tool: Tool, values: Mapping[str, Any]) -> None:
-    """Set `enabled`, or `effect_override` ("" for none). Syncs and `apply` leave both alone."""
-    caller.require(Power.ADMINISTER, "change tools")
-    before = tool.effect_override
-    fill(tool, values, Tool.LOGGED)
-    if tool.effect_override not in (before, Effect.DESTRUCTIVE):
-        _require_say_over_effects(caller)
-    changes.save(caller, tool)
-
-
-def accept_effect(caller: Caller, tool: Tool, claimed: str) -> None:
-    """Let a tool have the milder effect that its source now claims. `claimed` is the claim that the admin saw."""
-    caller.require(Power.ADMINISTER, "change tools")
-    _require_say_over_effects(caller)
-    with transaction.atomic():
-        before = tool.declared_effect
-        if not Tool.objects.filter(pk=tool.pk, claimed_effect=claimed).update(
-            declared_effect=claimed, claimed_effect=None
-        ):
-            raise ValidationError("Its source does not claim that effect now. Look again.")
-        Tenant.announce_change(tool.tenant_id, catalog=True)
-        changes.log(caller, Change.Action.CHANGED, tool, {"declared_effect": [before, claimed]})

@@ -1,7 +1,6 @@
 """The settings of each kind of source. Importing this loads no client library."""
 
 import re
-from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,65 +11,11 @@ from django.core.exceptions import ValidationError
 from django.utils.crypto import salted_hmac
 
 from tenants.sources.addresses import check_url, origin_of, site_of
+from tenants.sources.credentials import Credentials, variables_in
 from tenants.sources.oauth.config import OAuthConfig, check_oauth_url
-from tenants.validation import shaped
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HEADERS_OF_THE_TRANSPORT = {"host", "content-length", "transfer-encoding", "connection"}
-
-
-def expand(value: Any, variables: Mapping[str, str]) -> Any:
-    """`value` with each ${VARIABLE} filled in."""
-    if isinstance(value, dict):
-        return {name: expand(item, variables) for name, item in value.items()}
-    if isinstance(value, list):
-        return [expand(item, variables) for item in value]
-    if isinstance(value, str):
-        return _VARIABLE.sub(lambda match: variables.get(match[1], match[0]), value)
-    return value
-
-
-def variables_in(value: object) -> list[str]:
-    return _VARIABLE.findall(str(value))
-
-
-class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """The part of a source that is encrypted, and never shown again."""
-
-    headers: dict[str, str] = {}
-    env: dict[str, str] = {}
-    auth: dict[str, str] = {}  # by the name of an OpenAPI security scheme
-    client_secret: str = ""  # of `oauth.client_id`
-    variables: dict[str, str] = {}  # the value of each ${VARIABLE} in the source's settings and in the fields above
-
-    def updated(self, given: Mapping[str, Any]) -> "Credentials":
-        fields = msgspec.to_builtins(self) | dict(given)
-        updated: Credentials = shaped(fields | {"variables": self.variables | given.get("variables", {})}, Credentials)
-        return updated
-
-    def trimmed_to(self, config: Mapping[str, Any]) -> "Credentials":
-        """With just the variables that are in use. Raises ValidationError if one has no value."""
-        variables = {}
-        for name, value in {**config, **msgspec.to_builtins(self), "variables": None}.items():
-            for variable in variables_in(value):
-                if variable not in self.variables:
-                    raise ValidationError(f"{name}: The environment variable {variable} is not set.")
-                variables[variable] = self.variables[variable]
-        return msgspec.structs.replace(self, variables=variables)
-
-    def filled_in(self) -> "Credentials":
-        filled = expand(msgspec.to_builtins(self), self.variables) | {"variables": self.variables}
-        return msgspec.convert(filled, Credentials)
-
-    def named_values(self) -> dict[str, str]:
-        values = self.variables | self.headers | self.env | {"client_secret": self.client_secret}
-        for name, value in self.auth.items():
-            values[f"auth {name}"] = value
-            if ":" in value:  # it may be a user and a password, which travel encoded
-                values[f"auth {name} encoded"] = b64encode(value.encode()).decode()
-                values[f"auth {name} password"] = value.partition(":")[2]
-        return values
 
 
 class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -13,7 +13,7 @@ from tenants.models import ApprovalSettings, Policy, Source, Tenant
 from tenants.services.fields import at, collect, fill, refuse_unknown, with_defaults
 from tenants.services.governance import draft_approval_settings
 from tenants.services.policies import draft_policy
-from tenants.services.sources import draft_source
+from tenants.services.source_drafts import draft_source
 from tenants.sources.config import KINDS
 from tenants.validation import shaped
 

@@ -113,7 +113,7 @@ def test_a_url_can_be_edited_around_its_secrets(admin, upstream):
 def test_two_urls_keep_their_own_secrets(tenant):
     from tenants.callers import Caller
     from tenants.models import Source, Tenant
-    from tenants.services.sources import draft_source
+    from tenants.services.source_drafts import draft_source
 
     urls = {"spec": "https://docs.example/api.json?key=first", "base_url": "https://api.example/?key=second"}
     source = Source(tenant=Tenant.objects.get(slug=tenant.slug))

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from tenants.progress import reported_to
-from tenants.sources.config import Credentials, OpenApiConfig
+from tenants.sources.config import OpenApiConfig
+from tenants.sources.credentials import Credentials
 from tenants.sources.openapi.listing import list_operations
 from tenants.sources.openapi.parsing import DocumentError, parse
 

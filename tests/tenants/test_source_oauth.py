@@ -185,7 +185,7 @@ def test_calls_read_no_tokens_and_an_idle_session_is_closed(make_connected, prov
         monkeypatch.delattr(AccountStore, "get")
         assert json.loads(await active.connection("up", ada).call(call))["person"] == "ada"
         assert set(provider.sessions) > before
-        monkeypatch.setattr(registry, "CLOSE_IDLE_AFTER_S", 0)
+        monkeypatch.setattr("tenants.active.CLOSE_IDLE_AFTER_S", 0)
         await asyncio.to_thread(eventually, lambda: set(provider.sessions) == before)
         await tenants.close()
 

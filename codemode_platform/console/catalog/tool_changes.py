@@ -10,7 +10,7 @@ from codemode_platform.console.pages import ListPage
 from tenants.callers import Caller, Power
 from tenants.effects import NOT_READ
 from tenants.models import Guardrails, Tool, ToolChange
-from tenants.services.sources import accept_effect
+from tenants.services.tools import accept_effect
 
 MAX_LISTED_CLAIMS = 100
 _CLAIM_WORDS = {"": "no effect", NOT_READ: "only that it is no read"}

@@ -22,7 +22,7 @@ from tenants.catalog.tool import CatalogTool
 from tenants.effects import Effect
 from tenants.models import Policy, Source, Tool
 from tenants.services.policies import find_policy
-from tenants.services.sources import change_tool
+from tenants.services.tools import change_tool
 from tenants.snapshot import Snapshot
 
 PAGE_SIZE = 50

@@ -10,7 +10,8 @@ from tenants.effects import Effect
 from tenants.progress import report
 from tenants.sources.addresses import check_url
 from tenants.sources.base import MAX_DOCUMENT_BYTES, MAX_TOOLS, Listing, ToolListing
-from tenants.sources.config import Credentials, OpenApiConfig
+from tenants.sources.config import OpenApiConfig
+from tenants.sources.credentials import Credentials
 from tenants.sources.openapi import swagger
 from tenants.sources.openapi.arguments import PLACEHOLDER, Arguments
 from tenants.sources.openapi.document import Document, Node, mapping, prose, sequence

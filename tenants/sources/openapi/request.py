@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote
 from yarl import URL
 
 from tenants.sources.base import CallError
-from tenants.sources.config import Credentials
+from tenants.sources.credentials import Credentials
 from tenants.sources.openapi.arguments import PLACEHOLDER
 from tenants.sources.openapi.bodies import encode_body
 from tenants.sources.openapi.route import Field, Location, Route

@@ -4,7 +4,8 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 
-from tenants.sources.config import HEADER_NAME, HEADERS_OF_THE_TRANSPORT, Credentials
+from tenants.sources.config import HEADER_NAME, HEADERS_OF_THE_TRANSPORT
+from tenants.sources.credentials import Credentials
 from tenants.sources.openapi.document import Document, Node, mapping, sequence
 from tenants.sources.openapi.route import Field, Slot
 
