@@ -1,5 +1,10 @@
-# A tenant to copy. The server and `apply` must both be able to import its toolset:
+# A tenant to copy. The server and `apply` must both be able to import its toolset, so start the server with:
 #
+#   PYTHONPATH=$PWD/examples make run
+#
+# and then, in another terminal:
+#
+#   source .venv/bin/activate
 #   export PYTHONPATH=$PWD/examples
 #   codemode apply examples/starter.yaml
 #   codemode key create starter
@@ -21,4 +26,4 @@ policies:
     always_visible: [my_convert_temperature]
   read-only:
     rules:
-      - {tools: my_save_note, action: deny}
+      - {tools: "*", when: "effect != 'read'", action: deny}
