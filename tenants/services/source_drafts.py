@@ -62,7 +62,7 @@ def _added_to(stored: Any, value: Any) -> Any:
     """A URL without the parameters that it had already, so that an admin can edit it around a stored secret."""
     if not isinstance(stored, str) or not isinstance(value, str):
         return value
-    known = _QUERY_PARAMETER.findall(stored)
+    known = set(_QUERY_PARAMETER.findall(stored))
     return _QUERY_PARAMETER.sub(lambda found: "" if found.groups() in known else found[0], value)
 
 
@@ -75,12 +75,16 @@ def environment_for(caller: Caller, values: Mapping[str, Any]) -> dict[str, str]
 
 def _without_secrets(field: str, value: Any, variables: dict[str, str]) -> Any:
     """Moves the secrets in a URL's query to `variables`, which are stored encrypted."""
+    taken = set(variables_in(value))
 
     def move(parameter: re.Match[str]) -> str:
         name, secret = parameter.groups()
         if not (is_secret_name(name) or name.lower() in _SECRET_PARAMETERS) or variables_in(unquote_plus(secret)):
             return parameter[0]
         variable = f"{field}_{name}".upper().replace("-", "_")
+        while variable in taken:  # a parameter can be repeated, or spelt in two ways
+            variable += f"_{parameter.start()}"
+        taken.add(variable)
         variables[variable] = secret
         return f"{name}=${{{variable}}}"
 

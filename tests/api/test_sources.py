@@ -1,6 +1,8 @@
 import json
 import sys
 
+import pytest
+
 from tests.support.console import member_session
 from tests.support.processes import eventually
 from tests.support.upstream import READ, HttpReply, tool
@@ -110,12 +112,13 @@ def test_a_url_can_be_edited_around_its_secrets(admin, upstream):
         assert not other.paths
 
 
-def test_two_urls_keep_their_own_secrets(tenant):
+@pytest.mark.parametrize("query", ["key=first", "key=first&key=third", "api-key=first&API_KEY=third"])
+def test_urls_keep_each_of_their_secrets(tenant, query):
     from tenants.callers import Caller
     from tenants.models import Source, Tenant
     from tenants.services.source_drafts import draft_source
 
-    urls = {"spec": "https://docs.example/api.json?key=first", "base_url": "https://api.example/?key=second"}
+    urls = {"spec": f"https://docs.example/api.json?{query}", "base_url": "https://api.example/?key=second"}
     source = Source(tenant=Tenant.objects.get(slug=tenant.slug))
     config = draft_source(Caller.at_command_line(), source, {"name": "pets", "kind": "openapi", **urls}).spec().config
     assert {"spec": config.spec, "base_url": config.base_url} == urls
