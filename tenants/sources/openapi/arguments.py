@@ -154,10 +154,11 @@ class Arguments:
         return None
 
     def _add_flat(self, body: Body, properties: Node, required: list[str], is_needed: bool, method: str) -> Body:
+        required_names = set(required)
         for name, schema in properties.items():
-            if name in required and not is_needed:
+            if name in required_names and not is_needed:
                 schema["description"] = f"Required in any body. {schema.get('description', '')}".strip()
-            self._add((name,), schema, required=is_needed and name in required)
+            self._add((name,), schema, required=is_needed and name in required_names)
         # Documents often forget to mark a body as required, and an empty object suits the server either way.
         is_sent_empty = is_needed or (not required and method in ("POST", "PUT", "PATCH") and body.kind != "multipart")
         return replace(body, fields=list(properties), required_fields=required, is_sent_empty=is_sent_empty)
