@@ -60,6 +60,6 @@ class Caller:
     def can(self, power: Power) -> bool:
         return _POWERS[self.role] >= power
 
-    def require(self, power: Power, what: str = "do this") -> None:
+    def require(self, power: Power, what: str) -> None:
         if not self.can(power):
             raise PermissionDenied(f"Only {_HOLDERS[power]} can {what}.")

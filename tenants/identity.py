@@ -9,21 +9,21 @@ from tenants.callers import OPERATOR, Caller
 from tenants.models import Key, Member, OperatorKey, Policy, Tenant
 from tenants.scoping import every_tenant
 
-# Everything here runs under `every_tenant`, as it is what establishes the tenant.
+# These lookups use `every_tenant`, as they are what establishes the tenant.
 
 
 def tenants_of(user: User) -> QuerySet[Tenant]:
     return Tenant.objects.all() if user.is_superuser else Tenant.objects.filter(member__user=user)
 
 
-def caller_for_user(user: User, slug: str | None, via: str = "console") -> Caller | None:
+def caller_for_user(user: User, slug: str | None) -> Caller | None:
     """None if the user has no place in that tenant. Without a `slug`, only an operator has one."""
     if not user.is_active:
         return None
     if user.is_superuser:
-        return _operator(f"user:{user.pk}", user.get_username(), slug, via)
+        return _operator(f"user:{user.pk}", user.get_username(), slug, "console")
     member = membership(user, slug)
-    return replace(member.caller(), via=via) if member else None
+    return replace(member.caller(), via="console") if member else None
 
 
 def membership(user: User, slug: str | None) -> Member | None:

@@ -69,9 +69,9 @@ async def _account_for(spec: SourceSpec) -> Account | None:
 def store_tools(source: Source, listing: Listing) -> ToolChanges:
     """Make the source's tools match its listing. Call this in a transaction."""
     stored = {tool.name: tool for tool in Tool.objects.filter(source=source).only("name", *Tool.LOGGED, *Tool.SYNCED)}
-    added, changed = [], []
-    listed, replaced = _rows(source, listing.tools), []
+    listed = _rows(source, listing.tools)
     hold_milder_effects(source, listed, stored)
+    added, changed, replaced = [], [], []
     for tool in listed:
         before = stored.pop(tool.name, None)
         if before is None:
@@ -102,8 +102,7 @@ def store_tools(source: Source, listing: Listing) -> ToolChanges:
     record_changes(source, zip(replaced, changed, strict=True), removed, types)
     if types[0] != types[1] or changes:
         Tenant.announce_change(source.tenant_id, catalog=True)
-    now = timezone.now()
-    Source.objects.filter(pk=source.pk).update(synced_at=now, sync_due_at=next_sync(source), problem="")
+    Source.objects.filter(pk=source.pk).update(synced_at=timezone.now(), sync_due_at=next_sync(source), problem="")
     return changes
 
 

@@ -55,7 +55,7 @@ def _set_webhook(settings: ApprovalSettings, webhook: _Webhook) -> None:
         return
     for variable in variables_in(webhook):
         raise ValidationError(f"The environment variable {variable} is not set.")
-    check_url("url", webhook.url, webhook.url)
+    check_url("url", webhook.url)
     if len(webhook.secret) < MIN_WEBHOOK_SECRET_CHARS:
         raise ValidationError(f"secret: Give one of at least {MIN_WEBHOOK_SECRET_CHARS} characters.")
     if webhook.secret.startswith("whsec_") and not re.fullmatch(_STANDARD_SECRET, webhook.secret):

@@ -74,7 +74,7 @@ class McpConfig(SourceConfig, frozen=True):
         return self.url
 
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
-        check_url("url", self.url, written["url"])
+        check_url("url", self.url)
         check_headers(credentials.headers)
         _check_oauth(self.oauth, "url", self.url, credentials)
         if self.oauth and variables_in(written["url"].partition("?")[2]):
@@ -132,11 +132,11 @@ class OpenApiConfig(SourceConfig, frozen=True):
 
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         if self.document_path is None:
-            check_url("spec", self.spec, written["spec"])
+            check_url("spec", self.spec)
         elif "\0" in self.spec:
             raise ValidationError("spec: Give a file's path, or an address.")
         if self.base_url is not None:
-            check_url("base_url", self.base_url, written["base_url"])
+            check_url("base_url", self.base_url)
             if self.server_variables:
                 raise ValidationError("server_variables: They have no effect beside base_url. Give only one of them.")
         elif credentials.headers or credentials.auth or self.oauth or variables_in(written.get("server_variables")):

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
+from tenants.services.fields import at
 from tenants.validation import shaped
 
 MAX_NAME_CHARS = 40
@@ -25,10 +26,8 @@ def is_desktop_config(data: Any) -> bool:
 def desktop_sources(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each enabled server as a tenant file's source, by its place in the file. VS Code calls the section `servers`."""
     section = "mcpServers" if "mcpServers" in data else "servers"
-    try:
+    with at(section):
         servers: dict[str, Any] = shaped(data[section], dict[str, Any])
-    except ValidationError as error:
-        raise ValidationError(f"{section}: {error.messages[0]}") from None
     sources = {}
     for name, server in servers.items():
         place = f"{section}.{name}"

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from tenants.catalog import schemas
 from tenants.catalog.search.words import name_key, spelt_out, stem, words
 
 NAME_WEIGHT = 3.0  # against 1 for a word of the description
@@ -45,8 +46,7 @@ class ToolText:
 
 def passage(own_name: str, description: str, schema: dict[str, Any]) -> str:
     """What the model embeds. It is short, as the time to embed grows with its length and the gain does not."""
-    properties = schema.get("properties")
-    names = list(properties)[:10] if isinstance(properties, dict) else []
+    names = list(schemas.mapping(schema, "properties"))[:10]
     return f"{spelt_out(own_name)}: {description[:MAX_EMBEDDED_DESCRIPTION_CHARS]} {', '.join(map(spelt_out, names))}"
 
 
@@ -57,7 +57,7 @@ def _parameter_texts(schema: dict[str, Any]) -> Iterator[str]:
         name, part = waiting.popleft()
         if not isinstance(part, dict):
             part = {}
-        choices = part["enum"][:30] if isinstance(part.get("enum"), list) else []
+        choices = schemas.sequence(part, "enum")[:30]
         texts = (name, *choices, part.get("description"))
         yield " ".join(text for text in texts if isinstance(text, str))[:MAX_PARAMETER_CHARS]
         waiting += _parts(part)
@@ -65,10 +65,8 @@ def _parameter_texts(schema: dict[str, Any]) -> Iterator[str]:
 
 def _parts(schema: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for keyword in ("properties", "$defs"):
-        if isinstance(schema.get(keyword), dict):
-            yield from schema[keyword].items()
-    for keyword in ("allOf", "anyOf", "oneOf"):
-        if isinstance(schema.get(keyword), list):
-            yield from (("", part) for part in schema[keyword])
+        yield from schemas.mapping(schema, keyword).items()
+    for keyword in schemas.BRANCHES:
+        yield from (("", part) for part in schemas.sequence(schema, keyword))
     if "items" in schema:
         yield "", schema["items"]

@@ -53,7 +53,7 @@ class OAuthConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def check_oauth_url(name: str, url: str) -> None:
-    check_url(name, url, url)
+    check_url(name, url)
     if not _SAFE_FOR_TOKENS.match(url):
         raise ValidationError(f"{name}: OAuth needs https://, except on this machine.")
     if not url.isascii() or "\\" in unquote(url):

@@ -121,7 +121,7 @@ class _ToolMaker:
             url = self._filled_in(mapping(next(iter(sequence(node["servers"] or root.get("servers"))), None)))
         try:
             url = urljoin(self._url.partition("?")[0], url)
-            check_url("server", url, "")
+            check_url("server", url)
         except (ValidationError, ValueError):
             raise DocumentError("it has no server with a whole address. Set `base_url`") from None
         return url
