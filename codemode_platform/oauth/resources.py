@@ -34,6 +34,6 @@ def tenant_named_by(resources: Sequence[str]) -> str | None:
 
 def challenge(host: str, path: str, *, had_token: bool) -> str:
     """The WWW-Authenticate header of a 401."""
-    endpoint = quote(re.sub(r"/messages$", "/sse", path))
+    endpoint = quote(re.sub(r"/messages(/[0-9a-f]{32})?$", "/sse", path))  # in a cluster, it ends in a node's id
     error = 'error="invalid_token", ' if had_token else ""
     return f'Bearer {error}resource_metadata="{origin_for(host)}{METADATA_PATH}{endpoint}", scope="{SCOPE}"'

@@ -102,6 +102,13 @@ def test_each_address_of_the_endpoint_is_a_resource(flow, host, transport):
     assert (asyncio.run(run()).content[0].text, flow.tokens["scope"]) == ("1", "mcp")
 
 
+@pytest.mark.parametrize("node", ["", f"/{'0' * 32}"])
+def test_a_refused_message_names_its_stream_as_the_resource(flow, node):
+    tenant = f"{flow.tenant.platform.url}/t/{flow.tenant.slug}"
+    challenge = http.post(f"{tenant}/messages{node}", json={}).headers["WWW-Authenticate"]
+    assert http.get(re.search(r'resource_metadata="(.*?)"', challenge)[1]).json()["resource"] == f"{tenant}/sse"
+
+
 def test_the_audit_log_names_the_member_and_the_client(flow):
     flow.connect().execute("return 1")
     auditor = flow.tenant.with_new_key("--role", "auditor")
