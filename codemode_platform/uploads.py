@@ -4,14 +4,11 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from django.conf import settings
-from django.contrib.auth import get_user
-from django.contrib.auth.models import User
-from django.contrib.sessions.backends.db import SessionStore
-from django.http import HttpRequest, parse_cookie
+from django.http import parse_cookie
 
+from codemode_platform.console.sessions import caller_for_cookies
 from tenants.callers import Power, bearer_secret
-from tenants.identity import caller_for_key, caller_for_user
+from tenants.identity import caller_for_key
 from tenants.models import ClientToken
 from tenants.sources.base import MAX_DOCUMENT_BYTES
 
@@ -58,8 +55,5 @@ def identify(path: str, authorization: str, cookies: str) -> Sender | None:
             return Sender(slug, is_admin=False)
         caller = caller_for_key(secret, slug)
     else:
-        request = HttpRequest()
-        request.session = SessionStore(parse_cookie(cookies).get(settings.SESSION_COOKIE_NAME))
-        user = get_user(request)
-        caller = caller_for_user(user, slug) if isinstance(user, User) else None
+        caller = caller_for_cookies(parse_cookie(cookies), slug)
     return Sender(caller.tenant, caller.can(Power.ADMINISTER)) if caller else None

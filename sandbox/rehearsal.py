@@ -17,6 +17,10 @@ from tenants.rules import ArgumentsUnknown, PolicySpec
 RECENT_CALLS = 2000
 MAX_LISTED = 100
 MAX_SECONDS = 2
+_COLUMNS = (
+    *("tool", "effect", "verdict", "caller", "caller_name", "execution__caller_role"),
+    *("arguments", "arguments_size", "arguments_sha256"),
+)
 
 
 class Difference(TypedDict):
@@ -34,7 +38,7 @@ class Rehearsal(TypedDict):
     calls: int
     different: int
     undecidable: int
-    examples: list[Difference]  # newest first
+    examples: list[Difference]  # newest first, and the undecidable ones last
 
 
 def rehearse(caller: Caller, policy: PolicySpec, effects: Mapping[str, Effect], *, is_new: bool) -> Rehearsal:
@@ -56,12 +60,6 @@ def rehearse(caller: Caller, policy: PolicySpec, effects: Mapping[str, Effect], 
     report["examples"].sort(key=lambda difference: difference["would_be"] == "undecidable")
     del report["examples"][MAX_LISTED:]
     return report
-
-
-_COLUMNS = (
-    *("tool", "effect", "verdict", "caller", "caller_name", "execution__caller_role"),
-    *("arguments", "arguments_size", "arguments_sha256"),
-)
 
 
 def _decide_again(asker: Caller, policy: PolicySpec, effect: Effect, call: Call) -> Difference:

@@ -1,5 +1,6 @@
 """A tenant's figures over a span of time, from the hourly tallies."""
 
+import math
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import TypedDict
@@ -43,10 +44,10 @@ class Statistics(TypedDict):
     running: int
 
 
-def statistics(caller: Caller, hours: int = 24) -> Statistics:
+def statistics(caller: Caller, hours: int) -> Statistics:
     caller.require(Power.AUDIT, "read statistics")
     step = timedelta(hours=1 if hours <= MAX_HOURLY_HOURS else 24)
-    steps = -(timedelta(hours=-min(hours, MAX_HOURS)) // step)
+    steps = math.ceil(timedelta(hours=min(hours, MAX_HOURS)) / step)
     now = timezone.now().replace(minute=0, second=0, microsecond=0)
     first = (now if step < timedelta(days=1) else now.replace(hour=0)) - (steps - 1) * step
 

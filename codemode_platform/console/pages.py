@@ -1,6 +1,6 @@
 """What every page shares: who may open it, and the tenant's scope."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import Any, cast
 
@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
-from django.http import Http404, HttpRequest, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponseBase, QueryDict
 from django.template.response import SimpleTemplateResponse
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
@@ -18,7 +18,13 @@ from codemode_platform.console.site import site
 from sandbox.executor import EXECUTOR, Executor
 from tenants.callers import Caller, Power
 from tenants.identity import caller_for_user
+from tenants.models import Tenant
 from tenants.scoping import tenant_scope
+
+
+def query_text(sent: QueryDict, name: str) -> str:
+    """Without NUL, which PostgreSQL refuses even to compare."""
+    return sent.get(name, "").replace("\0", "")
 
 
 class SignedInPage(ContextMixin, View):
@@ -41,8 +47,10 @@ class SignedInPage(ContextMixin, View):
         return response.render() if isinstance(response, SimpleTemplateResponse) else response
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        context = super().get_context_data(**kwargs)  # first, since building a form may set the title
-        return {**site.each_context(self.request), "title": self.title, **context}
+        return {**site.each_context(self.request), "title": self.get_title(), **super().get_context_data(**kwargs)}
+
+    def get_title(self) -> str:
+        return self.title
 
 
 class Page(SignedInPage):
@@ -59,6 +67,10 @@ class Page(SignedInPage):
         caller.require(self.power, "open this page")
         with tenant_scope(caller.tenant_id):
             return super().respond(request, *args, **kwargs)
+
+    @cached_property
+    def tenant(self) -> Tenant:
+        return Tenant.objects.get(pk=self.caller.tenant_id)
 
     @property
     def executor(self) -> Executor:
@@ -83,7 +95,7 @@ class Listing(TemplateView):
         raise NotImplementedError
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        rows, query = self.rows(), self.request.GET.get("q", "").replace("\0", "").strip()[:200]
+        rows, query = self.rows(), query_text(self.request.GET, "q").strip()[:200]
         if query:
             rows = rows.filter(reduce(or_, (Q(**{f"{field}__icontains": query}) for field in self.searched)))
         page = Paginator(rows, 50).get_page(self.request.GET.get("page"))

@@ -75,9 +75,13 @@ def setup_lock() -> Iterator[None]:
                 cursor.execute("SELECT pg_advisory_unlock(%s, 0)", [SETUP_LOCK])
 
 
-def migrate(database: str = "default") -> None:
+def count_pending_migrations(database: str = "default") -> int:
     migrations = MigrationExecutor(connections[database])
-    if migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
+    return len(migrations.migration_plan(migrations.loader.graph.leaf_nodes()))
+
+
+def migrate(database: str = "default") -> None:
+    if count_pending_migrations(database):
         with without_timeouts():
             call_command("migrate", database=database, interactive=False, verbosity=0, skip_checks=True)
 

@@ -10,8 +10,8 @@ import msgspec
 import redis
 from django.conf import settings
 from django.db import Error, connection, transaction
-from django.db.migrations.executor import MigrationExecutor
 
+from codemode_platform.management.base import count_pending_migrations
 from sandbox.pool.errors import SandboxUnavailable
 from sandbox.pool.forks import EngineRefused, ForkServer
 from sandbox.pool.worker import Shape
@@ -92,15 +92,14 @@ async def _run_a_script(engine: str) -> None:
 
 def check_database() -> Finding:
     try:
-        migrations = MigrationExecutor(connection)
-        if pending := migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
-            text = f"{connection.display_name} answers, but lacks {len(pending)} migrations."
+        if pending := count_pending_migrations():
+            text = f"{connection.display_name} answers, but lacks {pending} migrations."
             return Finding("warn", "Database", text, "`codemode serve` applies them as it starts.")
         with transaction.atomic():
             Tenant.objects.filter(pk=0).update(suspended=False)  # matches no row, but needs the right to write
     except Error as error:
         cure = "Check DATABASE_URL and that its server runs; for SQLite, the file in CODEMODE_DATA_DIR."
-        return Finding("FAIL", "Database", _first_line(error), cure)
+        return Finding("FAIL", "Database", _unusable(error), cure)
     return Finding("ok", "Database", f"{connection.display_name} is up to date and can be written.")
 
 
@@ -121,7 +120,7 @@ def check_redis() -> Finding:
         ) as client:
             client.set("codemode:doctor", 1, px=1000)  # a replica, or a full server, would still answer a ping
     except (redis.RedisError, ValueError) as error:
-        return Finding("FAIL", "Redis", _first_line(error), "Check REDIS_URL, and that its server runs.")
+        return Finding("FAIL", "Redis", _unusable(error), "Check REDIS_URL, and that its server runs.")
     return Finding("ok", "Redis", "It answers and can be written.")
 
 
@@ -166,5 +165,5 @@ async def _ask(subject: str, spec: SourceSpec, document: bytes | None) -> Findin
     return Finding("FAIL", subject, answer.message, "Start it, correct its settings, or disable it in the console.")
 
 
-def _first_line(error: Exception) -> str:
+def _unusable(error: Exception) -> str:
     return f"It cannot be used: {str(error).strip().splitlines()[0].rstrip('.')}."

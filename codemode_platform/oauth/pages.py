@@ -7,7 +7,7 @@ from codemode_platform.console.forms import Action
 from codemode_platform.console.pages import ListPage
 from codemode_platform.oauth import grants
 from tenants.callers import Power
-from tenants.models import ClientGrant, Tenant
+from tenants.models import ClientGrant
 
 
 class Clients(ListPage):
@@ -18,9 +18,6 @@ class Clients(ListPage):
 
     def rows(self) -> QuerySet[ClientGrant]:
         return grants.visible_grants(self.caller).order_by("-id")
-
-    def endpoint(self) -> str:
-        return Tenant(slug=self.caller.tenant).endpoint
 
 
 class RevokeClient(Action):

@@ -1,1 +1,1 @@
-"""The audit log over REST."""
+"""What ran, over REST: the audit log, approvals, statistics and rehearsals."""

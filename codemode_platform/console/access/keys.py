@@ -38,6 +38,7 @@ class RotationForm(forms.Form):
     grace = forms.TypedChoiceField(
         label="The old key stops",
         choices={0: "At once", 1: "In an hour", 24: "In a day", 168: "In a week"},
+        initial=1,
         coerce=lambda hours: timedelta(hours=int(hours)),
         help_text="The new key has the same name, role, policy and lifetime.",
     )
@@ -77,9 +78,11 @@ class AddKey(KeyPage, FormPage):
 class ChangeKey(KeyPage, FormPage):
     form_class = ChangeKeyForm
 
+    def get_title(self) -> str:
+        return f"Key {self.key}"
+
     def get_initial(self) -> dict[str, Any]:
         key = self.key
-        self.title = f"Key {key}"
         return {"name": key.name, "role": key.role, "policy": str(key.policy), "expires_at": key.expires_at}
 
     def save(self, form: ChangeKeyForm) -> HttpResponse:
@@ -95,9 +98,8 @@ class RotateKey(KeyPage, FormPage):
     form_class = RotationForm
     button = "Rotate key"
 
-    def get_initial(self) -> dict[str, Any]:
-        self.title = f"Rotate key {self.key}"
-        return {"grace": 1}
+    def get_title(self) -> str:
+        return f"Rotate key {self.key}"
 
     def save(self, form: RotationForm) -> HttpResponse:
         return self.show_once(*keys.rotate_key(self.caller, self.key, form.cleaned_data["grace"]))

@@ -89,8 +89,10 @@ class AddMember(MemberPage, FormPage):
 class ChangeMember(MemberPage, FormPage):
     form_class = GrantForm
 
+    def get_title(self) -> str:
+        return f"Member {self.member}"
+
     def get_initial(self) -> dict[str, Any]:
-        self.title = f"Member {self.member}"
         return {"role": self.member.role, "policy": str(self.member.policy)}
 
     def save(self, form: GrantForm) -> HttpResponse:

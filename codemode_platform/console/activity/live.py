@@ -6,17 +6,13 @@ from contextlib import suppress
 
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
-from django.contrib.auth import get_user
-from django.contrib.auth.models import User
-from django.contrib.sessions.middleware import SessionMiddleware
 from django.db import DatabaseError
-from django.http import HttpRequest, HttpResponse
 
 from codemode_platform.console.activity.history import PAGE_SIZE
+from codemode_platform.console.sessions import caller_for_cookies
 from sandbox.history import readable
 from sandbox.models import Execution
 from tenants.database import in_thread
-from tenants.identity import caller_for_user
 from tenants.scoping import tenant_scope
 from tenants.tasks import spawn
 
@@ -63,12 +59,7 @@ class LiveExecutions(AsyncJsonWebsocketConsumer):
 
     def _latest(self) -> list[tuple[uuid.UUID, str]] | None:
         """None without access. The session is read afresh, so that signing out or losing a role counts at once."""
-        request = HttpRequest()
-        request.COOKIES = self.scope["cookies"]
-        SessionMiddleware(lambda _: HttpResponse()).process_request(request)
-        user = get_user(request)
-        slug = self.scope["url_route"]["kwargs"]["tenant"]
-        caller = caller_for_user(user, slug) if isinstance(user, User) else None
+        caller = caller_for_cookies(self.scope["cookies"], self.scope["url_route"]["kwargs"]["tenant"])
         if caller is None:
             return None
         with tenant_scope(caller.tenant_id):

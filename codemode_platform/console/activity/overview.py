@@ -12,7 +12,7 @@ from sandbox.history import readable
 from sandbox.models import Execution
 from sandbox.statistics import MAX_HOURLY_HOURS, statistics
 from tenants.callers import Power
-from tenants.models import Key, Source, Tenant
+from tenants.models import Key, Source
 from tenants.services.sources import problem_for
 
 SPANS = {"24": "24 hours", "72": "3 days", "168": "7 days", "720": "30 days"}  # by their hours
@@ -26,11 +26,10 @@ class Overview(Page, TemplateView):
     title = "Overview"
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        tenant = Tenant.objects.get(pk=self.caller.tenant_id)
         latest = list(execution_rows(readable(self.caller, Execution).order_by("-pk"))[:LATEST_EXECUTIONS])
         pending = pending_requests(self.caller)
         context = super().get_context_data(
-            space=tenant,
+            space=self.tenant,
             rows=latest,
             pending=pending[:LATEST_REQUESTS],
             pending_count=pending.count(),

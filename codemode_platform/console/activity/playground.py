@@ -19,7 +19,7 @@ from sandbox.history import readable
 from sandbox.models import Execution
 from tenants.callers import Caller, Power
 from tenants.catalog.signatures import search_line
-from tenants.models import Policy, Tenant
+from tenants.models import Policy
 from tenants.tasks import spawn
 
 MAX_COMPLETIONS = 30
@@ -61,7 +61,7 @@ class Playground(PlaygroundPage, TemplateView):
             script, policy = execution.script, execution.policy
         policies = list(Policy.objects.values_list("name", flat=True)) if self.caller.can(Power.ADMINISTER) else []
         return super().get_context_data(
-            space=Tenant.objects.get(pk=self.caller.tenant_id),
+            space=self.tenant,
             script=script,
             is_copy=bool(copied),
             policies=policies,

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
 from codemode_platform.console.forms import Action
-from codemode_platform.console.pages import ListPage
+from codemode_platform.console.pages import ListPage, query_text
 from tenants.callers import Caller, Power
 from tenants.effects import NOT_READ
 from tenants.models import Guardrails, Tool, ToolChange
@@ -34,8 +34,8 @@ class ToolChanges(ListPage):
 
     def chosen(self) -> dict[str, str]:
         """The source or tool that a link narrowed the page to."""
-        asked = {"source__name": self.request.GET.get("source", ""), "name": self.request.GET.get("tool", "")}
-        return {column: value.replace("\0", "") for column, value in asked.items() if value}
+        asked = {"source__name": query_text(self.request.GET, "source"), "name": query_text(self.request.GET, "tool")}
+        return {column: value for column, value in asked.items() if value}
 
     def rows(self) -> QuerySet[ToolChange]:
         return ToolChange.objects.filter(**self.chosen()).select_related("source").order_by("-id")
@@ -65,7 +65,7 @@ class AcceptEffect(Action):
     power = Power.ADMINISTER
 
     def act(self) -> str:
-        name, claimed = (self.request.POST.get(field, "").replace("\0", "") for field in ("tool", "claimed"))
+        name, claimed = (query_text(self.request.POST, field) for field in ("tool", "claimed"))
         tool = Tool.objects.filter(name=name).first()
         if tool is None:
             raise ValidationError("There is no such tool now.")

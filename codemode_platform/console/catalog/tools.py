@@ -12,7 +12,7 @@ from django.views.generic import TemplateView
 from codemode_platform.console.catalog.live import search, snapshot_of
 from codemode_platform.console.catalog.tool_changes import may_ease_effects
 from codemode_platform.console.forms import Action
-from codemode_platform.console.pages import Page
+from codemode_platform.console.pages import Page, query_text
 from codemode_platform.console.policies.verdicts import judge, runnable
 from tenants.callers import Power
 from tenants.catalog.catalog import read_tools
@@ -62,9 +62,7 @@ class ToolList(ToolPage, TemplateView):
     template_name = "console/catalog/tools.html"
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        query, source, only = (
-            self.request.GET.get(name, "").replace("\0", "").strip() for name in ("q", "source", "only")
-        )
+        query, source, only = (query_text(self.request.GET, name).strip() for name in ("q", "source", "only"))
         page = Paginator(self.names(query, source, only), PAGE_SIZE).get_page(self.request.GET.get("page"))
         sources = (
             Source.objects.values_list("name", flat=True)

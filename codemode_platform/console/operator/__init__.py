@@ -1,1 +1,1 @@
-"""Tenants and users."""
+"""The operator's pages: tenants, guardrails, users and operator keys."""

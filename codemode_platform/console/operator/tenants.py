@@ -1,4 +1,3 @@
-from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -7,10 +6,9 @@ from django.core.exceptions import ValidationError
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
 
 from codemode_platform.console.forms import Action, FormPage, model_field
-from codemode_platform.console.pages import Listing, Page, SignedInPage
+from codemode_platform.console.pages import Listing, SignedInPage
 from tenants.identity import tenants_of
 from tenants.models import Tenant
 from tenants.services import tenants
@@ -66,13 +64,7 @@ class AddTenant(FormPage):
         return redirect("overview", tenants.create_tenant(self.caller, form.cleaned_data).slug)
 
 
-class TenantPage(Page):
-    @cached_property
-    def tenant(self) -> Tenant:
-        return Tenant.objects.get(pk=self.caller.tenant_id)
-
-
-class ChangeTenant(TenantPage, FormPage):
+class ChangeTenant(FormPage):
     title = "Limits"
     template_name = "console/operator/limits.html"
     form_class = LimitsForm
@@ -87,7 +79,7 @@ class ChangeTenant(TenantPage, FormPage):
         return redirect(self.url("tenant"))
 
 
-class Suspend(TenantPage, Action):
+class Suspend(Action):
     def act(self) -> str:
         suspended = self.request.POST.get("suspended") == "yes"
         tenants.change_tenant(self.caller, self.tenant, {"suspended": suspended})
@@ -97,7 +89,7 @@ class Suspend(TenantPage, Action):
         return self.url("tenant")
 
 
-class DeleteTenant(TenantPage, FormPage):
+class DeleteTenant(FormPage):
     title = "Delete this tenant"
     form_class = DeletionForm
     button = "Delete for good"
@@ -107,4 +99,4 @@ class DeleteTenant(TenantPage, FormPage):
             raise ValidationError(f"name: This tenant is called {self.tenant}.")
         tenants.delete_tenant(self.caller, self.tenant)
         messages.success(self.request, f"Deleted {self.caller.tenant}.")
-        return redirect(reverse("tenants"))
+        return redirect("tenants")

@@ -71,8 +71,10 @@ class ChangeUser(FormPage):
     def account(self) -> User:
         return get_object_or_404(User, pk=self.kwargs["id"])
 
+    def get_title(self) -> str:
+        return f"User {self.account}"
+
     def get_form_kwargs(self) -> dict[str, Any]:
-        self.title = f"User {self.account}"
         return super().get_form_kwargs() | {"instance": self.account}
 
     def save(self, form: UserForm) -> HttpResponse:

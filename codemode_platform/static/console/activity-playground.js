@@ -1,4 +1,5 @@
 import { followExecution } from "./activity.js";
+import { jsonLines } from "./json-lines.js";
 
 const [form, runButton, stopButton, problem, reply] = ["playground", "run", "stop", "problem", "reply"].map((id) =>
   document.getElementById(id),
@@ -63,16 +64,6 @@ function markFailingLine(number) {
   failingLine = number && number <= editor.lineCount() && editor.addLineClass(number - 1, "background", "cm-failing");
 }
 
-async function* messagesOf(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    yield* lines.map((line) => JSON.parse(line));
-  }
-}
-
 function follow(page) {
   following.abort();
   following = new AbortController();
@@ -94,7 +85,7 @@ async function run(signal) {
     throw new Error(refusal.problem ?? `The server refused to run it (HTTP ${response.status}).`);
   }
   let page = null;
-  for await (const message of messagesOf(response)) {
+  for await (const message of jsonLines(response)) {
     page = message.page ?? page;
     if (!page) throw new Error(JSON.parse(message.reply[0]).error.message);
     follow(page); // again with the reply, so that the ending shows at once

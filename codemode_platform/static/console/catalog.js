@@ -1,4 +1,6 @@
 // Sources and tools. Whatever the server sends here is shown as text.
+import { jsonLines } from "./json-lines.js";
+
 const CARRIED_REPORT = "codemode-report";
 const progress = document.getElementById("progress");
 const report = document.getElementById("report");
@@ -34,14 +36,9 @@ async function send(url, body) {
   const response = await fetch(url, { method: "POST", body });
   if (response.redirected) throw new Error("You are signed out. Sign in again in another tab, and retry here.");
   if (!response.ok) throw new Error(`The server answered with HTTP ${response.status}.`);
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    for (const line of lines.map((text) => JSON.parse(text))) {
-      if (line.title) return line;
-      showProgress(line);
-    }
+  for await (const line of jsonLines(response)) {
+    if (line.title) return line;
+    showProgress(line);
   }
   throw new Error("The connection ended early. Reload to see whether the work was done.");
 }
