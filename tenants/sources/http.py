@@ -21,6 +21,7 @@ CONNECT_TIMEOUT_S = 5
 MAX_CONNECTIONS = 1024
 # Servers commonly drop an idle connection after 5 s, and a write sent just then would be in doubt.
 KEEP_ALIVE_S = 4
+LARGE_REQUEST_BYTES = 64 * 2**10  # a server may refuse a larger one before it has read it all
 USER_AGENT = f"codemode/{version('codemode-platform')}"
 
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S)
@@ -30,7 +31,9 @@ _USUALLY_BODILESS = ("GET", "HEAD", "OPTIONS", "TRACE")
 class Response(HeadersMixin):
     """Holds its connection until `release`."""
 
-    def __init__(self, url: URL, head: RawResponseMessage, content: aiohttp.StreamReader, held: Connection) -> None:
+    def __init__(
+        self, url: URL, request_bytes: int, head: RawResponseMessage, content: aiohttp.StreamReader, held: Connection
+    ) -> None:
         self.url = url
         self.status = head.code
         self.reason = head.reason
@@ -38,12 +41,15 @@ class Response(HeadersMixin):
         self.raw_headers = head.raw_headers
         self.content = content  # decompressed
         self._connection = held
+        self._was_request_large = request_bytes > LARGE_REQUEST_BYTES
 
     def release(self) -> None:
-        """The connection is used again only if both the request and the reply have passed in full."""
-        transport = self._connection.transport
-        if transport and transport.get_write_buffer_size():
-            transport.abort()
+        """The connection is used again only if the reply has passed in full, and no request would wait behind ours."""
+        if transport := self._connection.transport:
+            if self._was_request_large and self.status >= 400:
+                transport.abort()  # the rest may never be read, and TLS does not tell whether there is any
+            elif transport.get_write_buffer_size():
+                transport.close()  # which sends the rest first: a server may accept a body before it reads it
         self._connection.release()
 
 
@@ -64,10 +70,7 @@ class Origin:
         if body is not None or method not in _USUALLY_BODILESS:
             fields["Content-Length"] = str(len(body or b""))
         request = _serialize_headers(f"{method} {url.raw_path_qs} HTTP/1.1", fields) + (body or b"")
-        try:
-            connection = await self._pool.connect(self._target, [], _TIMEOUT)
-        except TimeoutError as error:
-            raise aiohttp.ConnectionTimeoutError from error
+        connection = await self._connect()
         protocol, transport = connection.protocol, connection.transport
         try:
             if protocol is None or transport is None or transport.is_closing():
@@ -84,7 +87,18 @@ class Origin:
             if isinstance(error, HttpProcessingError):
                 raise aiohttp.ClientPayloadError from error
             raise
-        return Response(url, head, content, connection)
+        return Response(url, len(request), head, content, connection)
 
     async def close(self) -> None:
         await self._pool.close()
+
+    async def _connect(self) -> Connection:
+        while True:
+            try:
+                connection = await self._pool.connect(self._target, [], _TIMEOUT)
+            except TimeoutError as error:
+                raise aiohttp.ConnectionTimeoutError from error
+            # What came while it was idle, such as a 408, would be taken for the reply, and that for the next caller's.
+            if not (connection.protocol and len(connection.protocol)):
+                return connection
+            connection.close()
