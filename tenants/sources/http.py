@@ -7,9 +7,12 @@ on a broken connection, though the server may have acted on it.
 import asyncio
 import socket
 from collections.abc import Callable, Mapping
+from functools import partial
+from http import HTTPStatus
 from importlib.metadata import version
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.helpers import HeadersMixin
 from aiohttp.http import HttpProcessingError, RawResponseMessage
@@ -53,6 +56,14 @@ class Response(HeadersMixin):
         self._connection.release()
 
 
+class _Protocol(ResponseHandler):
+    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
+        """aiohttp tells only whoever waits for a head of a malformed chunk, and leaves the body's reader waiting."""
+        if isinstance(exc, HttpProcessingError) and self._payload and not self._payload.is_eof():
+            self._payload.set_exception(aiohttp.ClientPayloadError())
+        super().set_exception(exc, *cause)
+
+
 class Origin:
     """Sends each request once, keeps no cookie and follows no redirect. Raises aiohttp.ClientError."""
 
@@ -60,7 +71,9 @@ class Origin:
         self._pool = aiohttp.TCPConnector(
             limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_S, socket_factory=socket_factory
         )
-        self._target = aiohttp.ClientRequest("GET", url.origin(), loop=asyncio.get_running_loop())
+        loop = asyncio.get_running_loop()
+        self._pool._factory = partial[ResponseHandler](_Protocol, loop)
+        self._target = aiohttp.ClientRequest("GET", url.origin(), loop=loop)
         self._headers = CIMultiDict({**self._target.headers, "User-Agent": USER_AGENT})  # Host and Accept too
 
     async def send(self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None) -> Response:
@@ -78,7 +91,9 @@ class Origin:
             protocol.set_response_params(skip_payload=method == "HEAD", read_until_eof=True)
             transport.write(request)
             head, content = await protocol.read()
-            while head.code < 200 and head.code != 101:  # such as 103 Early Hints
+            while head.code < 200:  # such as 103 Early Hints
+                if head.code == HTTPStatus.SWITCHING_PROTOCOLS:
+                    raise aiohttp.ClientPayloadError
                 head, content = await protocol.read()
         except BaseException as error:
             if transport:

@@ -119,8 +119,10 @@ def test_a_reply_is_read_to_its_end_and_no_further(wire, call, tool, answer, val
         [head("Content-Length: 9"), b"[1]", HANG_UP],
         [head("Transfer-Encoding: chunked"), b"3\r\n[1]\r\n", HANG_UP],
         [reply(b"not gzip", "Content-Encoding: gzip")],
+        [head("Connection: upgrade", "Upgrade: other", status="101 Switching Protocols")],
+        [head("Transfer-Encoding: chunked"), b"f0000\r\n" + b" " * 0xF0000 + b"\r\n", b"zz\r\n"],  # after a first read
     ],
-    ids=["garbage", "cut head", "cut body", "no last chunk", "bad gzip"],
+    ids=["garbage", "cut head", "cut body", "no last chunk", "bad gzip", "upgrade", "bad chunk"],
 )
 def test_a_broken_reply_leaves_a_write_in_doubt_and_sent_once(wire, call, answer):
     broken = call("post", *answer)
