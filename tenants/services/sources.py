@@ -1,5 +1,6 @@
 """Tries, saves, syncs and deletes sources."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,12 +52,13 @@ def save_source(
 
     `upload` is an API document. The setting that would give its path, `spec`, then only names it.
     """
+    before = copy.deepcopy(source)
     source, document = _prepare(caller, source, values, upload)
     is_reconnected = upload is not None or changes.differences(source, CONNECTION)
     listing = _listing(source, document) if is_reconnected else None
     with transaction.atomic():
-        if source.pk:
-            _catch_up(source)
+        if before:
+            _catch_up(source, before)
         store_settings(caller, source)
         store_document(caller, source, document)
         if isinstance(listing, CallError):
@@ -72,13 +74,15 @@ def store_settings(caller: Caller, source: Source) -> Change | None:
     return change
 
 
-def _catch_up(source: Source) -> None:
-    """Connecting can take a minute, in which someone may have disabled or deleted the source."""
+def _catch_up(source: Source, before: Source) -> None:
+    """Connecting can take a minute, in which someone may have disabled, changed or deleted the source."""
     row = Source.objects.filter(pk=source.pk)
     stored = row.select_for_update().first()
     if stored is None:
         raise ValidationError("The source was deleted meanwhile.")
-    source.enabled = stored.enabled
+    source.enabled = before.enabled = stored.enabled
+    if changes.differences(before):
+        raise ValidationError("Someone else changed the source meanwhile, so this was not saved. Look at it again.")
     if source.sync_interval_minutes != stored.sync_interval_minutes:
         row.update(sync_due_at=next_sync(source))
 

@@ -47,6 +47,18 @@ def test_a_source_that_fails_says_why_and_loses_nothing(admin, upstream):
     assert (source["problem"], source["tool_count"]) == (problem, len(upstream.tools))
 
 
+def test_an_edit_does_not_undo_one_made_while_it_connected(admin, upstream):
+    def edit_meanwhile(message):
+        if message.get("method") == "initialize" and "/moved" in upstream.paths:
+            admin.ok("PATCH", "sources/up/", unannotated="write")
+
+    admin.ok("POST", "sources/", 201, **upstream.source())
+    upstream.hook = edit_meanwhile
+    assert "meanwhile" in admin.refused("PATCH", "sources/up/", url=f"{upstream.origin}/moved")["message"]
+    source = admin.ok("GET", "sources/up/")
+    assert (source["unannotated"], source["url"]) == ("write", upstream.url)
+
+
 def test_a_document_is_uploaded_and_replaced(admin, upstream):
     settings = {"name": "pets", "kind": "openapi", "base_url": upstream.origin}
     assert "spec" in admin.refused("POST", "sources/", **settings, spec="pets.json")["fields"]
