@@ -158,7 +158,7 @@ class Broker:
             self._read(call)
         if isinstance(call.arguments, CallError):
             raise call.arguments
-        if self._judge.is_tired:
+        if self._judge.must_rest:
             await self._judge.rest()
         tenant, view = await self._access()
         if call.name in DISCOVERY_TOOLS:

@@ -24,7 +24,7 @@ class Judge:
     """Of one execution's calls."""
 
     def __init__(self, caller: Caller, turns: Turns) -> None:
-        self.is_tired = False
+        self.must_rest = False
         self._caller = caller
         self._turns = turns
         self._spent_s = 0.0
@@ -58,14 +58,14 @@ class Judge:
     async def rest(self) -> None:
         """Conditions have a budget for each call, so parallel calls must not spend theirs in one stretch."""
         async with self._resting:
-            if self.is_tired:
+            if self.must_rest:
                 await asyncio.sleep(self._spent_s)
-                self._spent_s, self.is_tired = 0, False
+                self._spent_s, self.must_rest = 0, False
 
     def _spend(self, seconds: float) -> None:
         self._turns.charge(self._caller.tenant_id, seconds)
         self._spent_s += seconds
-        self.is_tired = self._spent_s > REST_AFTER_S
+        self.must_rest = self._spent_s > REST_AFTER_S
 
 
 def target_of(tool: CatalogTool) -> str:

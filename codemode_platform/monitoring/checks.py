@@ -162,7 +162,7 @@ async def _ask(subject: str, spec: SourceSpec, document: bytes | None) -> Findin
         return Finding("ok", subject, f"It lists {len(answer.tools)} tools.")
     if answer.code == "authorization_required":
         return Finding("warn", subject, answer.message, "Connect an account to it in the console.")
-    return Finding("FAIL", subject, answer.message, "Start it, correct its settings, or disable it in the console.")
+    return Finding("FAIL", subject, answer.message, "Mend that, correct its settings, or disable it in the console.")
 
 
 def _unusable(error: Exception) -> str:

@@ -7,7 +7,7 @@ The server trusts none of the frames that it gets back.
 import struct
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -77,7 +77,7 @@ class Failed(msgspec.Struct):
     reusable: bool = True  # false when the worker's process is no longer fit for another script
 
 
-class Frame(msgspec.Struct, gc=False):
+class Frame(NamedTuple):
     kind: int
     number: int
     clock: float

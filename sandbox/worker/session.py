@@ -52,7 +52,7 @@ class Session:
         self._runtime = engine.start(memory_limit_bytes, lambda records: session._emit(records))
 
     def receive(self, frame: Frame) -> None:
-        kind, number, clock, body = frame.kind, frame.number, frame.clock, frame.body
+        kind, number, clock, body = frame
         if self._run is None and kind != Kind.RUN:
             return  # meant for the run before this one
         self._frames_consumed += 1
