@@ -72,7 +72,7 @@ class Origin:
             limit=MAX_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_S, socket_factory=socket_factory
         )
         loop = asyncio.get_running_loop()
-        self._pool._factory = partial[ResponseHandler](_Protocol, loop)
+        self._pool._factory = partial(_Protocol, loop)  # type: ignore[assignment]
         self._target = aiohttp.ClientRequest("GET", url.origin(), loop=loop)
         self._headers = CIMultiDict({**self._target.headers, "User-Agent": USER_AGENT})  # Host and Accept too
 
