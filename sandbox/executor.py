@@ -55,8 +55,8 @@ class Executor:
     def __init__(self, is_server: bool) -> None:
         self.registry = Registry(keeps_sources_synced=is_server)
         self.pools = Pools(settings.CODEMODE_MAX_WORKERS, settings.CODEMODE_WORKER_MEMORY_MB << 20)
-        self.turns = Turns()
         self.audit = AuditWriter()
+        self.turns = Turns(self.audit.is_committing)
         self.link: Link | None = None  # to the other nodes
         self._admission = Admission(self.registry, self.pools, self.audit)
         self._stopper = Stopper(self.registry)

@@ -1,12 +1,13 @@
 """Shares the server's one event loop between tenants.
 
 A tenant that takes far more of it than another active one goes on only when the loop has nothing else to do. It
-loses little, since no time goes unused, and its flood no longer stands in front of the others' requests.
+gets the time that is left, and its flood no longer stands in front of the others' requests.
 """
 
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 
 # Rough costs on the loop. Only their proportions matter.
 REQUEST_COST_S = 0.001
@@ -25,7 +26,8 @@ MAX_PAUSE_S = 1
 
 
 class Turns:
-    def __init__(self) -> None:
+    def __init__(self, is_committing: Callable[[], bool]) -> None:
+        self._is_committing = is_committing
         self._loop = asyncio.get_running_loop()
         self._used_s: dict[int, float] = {}
         self._window_began = self._admitted_at = 0.0
@@ -82,4 +84,7 @@ class Turns:
             if turns:
                 self._waiting[tenant_id] = turns  # to the back of the line
         if self._waiting:
+            if self._is_committing():
+                # A loop that never sleeps keeps the GIL from the audit thread, for which every tenant's reply waits.
+                time.sleep(QUIET_TURN_S)
             self._loop.call_soon(self._admit_if_quiet, time.monotonic())

@@ -47,6 +47,9 @@ class AuditWriter:
         """New work must then wait for a commit, which is what bounds the backlog."""
         return self.is_failing or len(self._unwritten) > MAX_BACKLOG_ROWS
 
+    def is_committing(self) -> bool:
+        return self._watchdog is not None
+
     def record(self, row: Row) -> None:
         """Store the row, new or changed, within MAX_DELAY_S."""
         self._unwritten[row.id] = row
