@@ -236,7 +236,7 @@ class ScriptRun:
         if not self._ending.done():
             self._frames_sent += 1
             self._worker.send(frame := pack(kind, number, max(time.time() * 1000, not_before), body))
-            if not self._open_calls:
+            if kind == Kind.RESULT and not self._open_calls:
                 self._worker.stay_awake()
             if self._recording:
                 self._recording.add(frame)
