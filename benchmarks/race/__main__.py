@@ -83,14 +83,25 @@ async def scripts_a_second(runner: Runner, workload: Workload) -> float:
     return sum(await asyncio.gather(*map(client, connections))) / (time.perf_counter() - began)
 
 
-def race(runners: list[Runner], names: list[str]) -> dict[str, float]:
+@contextmanager
+def peers(upstream: str) -> Iterator[list[Runner]]:
+    with (
+        listening("node", PEERS / "peer_node.mjs", upstream) as node,
+        listening(PEERS / "venv/bin/python", HERE / "peer_fastmcp.py", upstream) as fastmcp,
+    ):
+        yield [Runner(node, LEGACY), Runner(fastmcp, MODERN, runs_python=True)]
+
+
+def race(platform: Runner, upstream: str, names: list[str]) -> dict[str, float]:
     print("| Scripts a second | Codemode | Node stand-in | FastMCP | Against the faster |\n|---|--:|--:|--:|--:|")
     ratios = {}
     for workload in (WORKLOADS[name] for name in names):
-        rounds = [[asyncio.run(scripts_a_second(one, workload)) for one in runners] for _ in range(ROUNDS + 1)]
-        ours, *peers = map(statistics.median, zip(*rounds[1:], strict=True))  # the first round only warms up
-        ratios[workload.about] = ours / max(peers)
-        rates = " | ".join(f"{rate:,.0f}" for rate in (ours, *peers))
+        with peers(upstream) as fresh:  # the Node stand-in slows down with every upstream call that it has made
+            runners = [platform, *fresh]
+            rounds = [[asyncio.run(scripts_a_second(one, workload)) for one in runners] for _ in range(ROUNDS + 1)]
+        ours, *theirs = map(statistics.median, zip(*rounds[1:], strict=True))  # the first round only warms up
+        ratios[workload.about] = ours / max(theirs)
+        rates = " | ".join(f"{rate:,.0f}" for rate in (ours, *theirs))
         print(f"| {workload.about} | {rates} | {ratios[workload.about]:.2f}x |", flush=True)
     print(f"| Geometric mean | | | | {statistics.geometric_mean(ratios.values()):.2f}x |")
     return ratios
@@ -106,10 +117,7 @@ def main() -> None:
     with ExitStack() as running:
         upstream = running.enter_context(listening("node", HERE / "upstream.mjs"))
         tenant = running.enter_context(server()).tenant("race", [DATA, {"name": "up", "kind": "mcp", "url": upstream}])
-        node = running.enter_context(listening("node", PEERS / "peer_node.mjs", upstream))
-        fastmcp = running.enter_context(listening(PEERS / "venv/bin/python", HERE / "peer_fastmcp.py", upstream))
-        ours = Runner(tenant.endpoint, options.protocol, tenant.key)
-        ratios = race([ours, Runner(node, LEGACY), Runner(fastmcp, MODERN, runs_python=True)], options.only.split(","))
+        ratios = race(Runner(tenant.endpoint, options.protocol, tenant.key), upstream, options.only.split(","))
     if options.chart:
         options.chart.write_text(chart(ratios))
 
