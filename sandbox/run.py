@@ -155,7 +155,7 @@ class ScriptRun:
         self._broker.release(number, refusal, partial(self._answer, number, self._broker.held[number].row.tool))
 
     def _pause_if_stuck(self) -> None:
-        if len(self._held) < len(self._open_calls) or self._frames_reported < self._frames_sent:
+        if not self._held or len(self._held) < len(self._open_calls) or self._frames_reported < self._frames_sent:
             return
         left_s = self._ends_at - time.monotonic()
         self._pause_at = self._pause_at or time.time() + min(SHORT_WAIT_S, left_s / 2) * 0.95
@@ -181,13 +181,11 @@ class ScriptRun:
         self._frames_reported = frame.number
         if frame.number < self._frames_sent:
             return  # it has more to read, and will report again
-        if self._timer:
-            self._cancel_timer()
+        self._cancel_timer()
         if frame.clock:
             delay = min(frame.clock / 1000 - time.time(), self._policy.timeout_ms / 1000 + 1)
             self._timer, self._timer_due = asyncio.create_task(self._tick(delay, frame.clock)), frame.clock / 1000
-        if self._held:
-            self._pause_if_stuck()
+        self._pause_if_stuck()
 
     async def _tick(self, delay: float, due: float) -> None:
         await asyncio.sleep(delay)

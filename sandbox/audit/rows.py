@@ -8,8 +8,6 @@ from datetime import datetime
 
 import msgspec
 
-_V7 = 7 << 76 | 8 << 60  # the version and the variant
-
 
 class _Ids:
     """UUIDs of version 7, as hex. Within a process they strictly rise, so their order is the order of events."""
@@ -21,7 +19,8 @@ class _Ids:
 
     def new(self) -> str:
         self._last = max(self._last + 1, (time.time_ns() << 12) // 1_000_000)  # in 4096ths of a millisecond
-        return f"{self._last >> 12 << 80 | _V7 | (self._last & 4095) << 64 | self._random.getrandbits(60):032x}"
+        milliseconds, fraction = divmod(self._last, 4096)
+        return f"{milliseconds:012x}7{fraction:03x}8{self._random.getrandbits(60):015x}"
 
 
 new_id = _Ids().new
@@ -46,7 +45,7 @@ class Row(msgspec.Struct, kw_only=True):
     result_sha256: str = ""
 
     def stop_clock(self, paused_s: float) -> None:
-        self.duration_ms = max(0, int((time.time() - self.started_at - paused_s) * 1e6)) / 1000
+        self.duration_ms = round(max(0.0, time.time() - self.started_at - paused_s) * 1000, 3)
 
 
 class ExecutionRow(Row, kw_only=True):

@@ -79,8 +79,7 @@ class Trail:
         return row
 
     def note_arguments(self, row: CallRow, arguments: bytes) -> None:
-        row.arguments, row.arguments_sha256 = keep(arguments, self._redactor, from_script=True)
-        row.arguments_size = len(arguments)
+        row.arguments, row.arguments_size, row.arguments_sha256 = keep(arguments, self._redactor, from_script=True)
         self._writer.record(row)
 
     def hold_call(self, row: CallRow) -> None:
@@ -121,8 +120,7 @@ class Trail:
         if isinstance(outcome, Failure):
             row.error_code, row.error_message = outcome.code, self._text(outcome.message)
         else:
-            row.result, row.result_sha256 = keep(outcome, self._redactor)
-            row.result_size = len(outcome)
+            row.result, row.result_size, row.result_sha256 = keep(outcome, self._redactor)
         row.stop_clock(self._paused_s.get(row.id, 0))
         self._writer.tallies.add(row)
         self._writer.record(row)

@@ -91,7 +91,7 @@ class ProtocolError(Exception):
 _HEADER = struct.Struct("<BIdI")
 
 
-def pack(kind: int, number: int = 0, clock: float = 0, body: bytes = b"") -> bytes:
+def pack(kind: Kind, number: int = 0, clock: float = 0, body: bytes = b"") -> bytes:
     return _HEADER.pack(kind, number, clock, len(body)) + body
 
 
@@ -116,7 +116,7 @@ class FrameReader:
             end = _HEADER.size + size
             if len(buffer) < end:
                 return
-            body = bytes(memoryview(buffer)[_HEADER.size : end]) if size else b""
+            body = bytes(memoryview(buffer)[_HEADER.size : end])
             del buffer[:end]
             yield Frame(kind, number, clock, body)
 

@@ -106,7 +106,7 @@ class Session:
             kind_text, number, body = record.split(b" ", 2)
             match kind := int(kind_text):
                 case Kind.CALL | Kind.BAD_CALL:
-                    self._output.append(pack(kind, int(number), 0, body))
+                    self._output.append(pack(Kind(kind), int(number), 0, body))
                 case Kind.LOG:
                     self._log(msgspec.json.decode(body))
                 case Report.TIMER:
