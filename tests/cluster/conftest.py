@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.platform import Platform
-from tests.support.services import Postgres, Redis, new_database
+from tests.support.services import Postgres, Redis, cluster_settings
 
 
 @pytest.fixture(scope="session")
@@ -21,10 +21,5 @@ def redis_server():
 @pytest.fixture
 def make_node(tmp_path_factory, postgres, redis_server):
     """Nodes of one cluster, each with a data folder of its own. They are not yet serving."""
-    shared = {
-        "DATABASE_URL": new_database(postgres.url),
-        "REDIS_URL": redis_server.url,
-        "CODEMODE_SECRET_KEY": "the secret key of a test cluster, long enough",
-        "CODEMODE_EGRESS_ALLOW": "127.0.0.1/32",
-    }
+    shared = cluster_settings(postgres, redis_server)
     return lambda **env: Platform(tmp_path_factory.mktemp("node"), **(shared | env))

@@ -15,7 +15,7 @@ from tests.support.approvals import decide, paused, pending
 from tests.support.console import Session
 from tests.support.platform import MCP_HEADERS, Platform, http
 from tests.support.processes import eventually, in_background
-from tests.support.services import Redis, new_database
+from tests.support.services import Redis, cluster_settings
 from tests.support.upstream import LoopbackServer, QuietHandler
 
 HELLO = {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -32,12 +32,7 @@ def redis_server():
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory, postgres, redis_server):
-    shared = {
-        "DATABASE_URL": new_database(postgres.url),
-        "REDIS_URL": redis_server.url,
-        "CODEMODE_SECRET_KEY": "the secret key of a test cluster, long enough",
-        "CODEMODE_EGRESS_ALLOW": "127.0.0.1/32",
-    }
+    shared = cluster_settings(postgres, redis_server)
     with ExitStack() as stack:
         yield [stack.enter_context(Platform(tmp_path_factory.mktemp("node"), **shared).serving()) for _ in range(2)]
 

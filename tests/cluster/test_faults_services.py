@@ -11,7 +11,7 @@ from tests.support.counting import CountingUpstream
 from tests.support.load import HANG_S, leaving_no_process, outcome_of, under_load
 from tests.support.platform import Platform
 from tests.support.processes import eventually
-from tests.support.services import Postgres, Redis, new_database
+from tests.support.services import Postgres, Redis, cluster_settings
 
 PAST_THE_LEASE_S = 14
 WITHOUT_A_DATABASE = ["503", "busy", "upstream_unavailable"]
@@ -44,12 +44,7 @@ def stack(database, redis, upstream):
 @pytest.fixture(scope="module")
 def tenants(tmp_path_factory, stack, database, redis, upstream):
     """One tenant, as each node serves it."""
-    shared = {
-        "DATABASE_URL": new_database(database.url),
-        "REDIS_URL": redis.url,
-        "CODEMODE_SECRET_KEY": "the secret key of a test cluster, long enough",
-        "CODEMODE_EGRESS_ALLOW": "127.0.0.1/32",
-    }
+    shared = cluster_settings(database, redis)
     nodes = [stack.enter_context(leaving_no_process(Platform(tmp_path_factory.mktemp("node"), **shared))) for _ in "ab"]
     tenant = nodes[0].tenant("acme", [upstream.source()], timeout_ms=90_000, executions_per_minute=100_000)
     return tenant, replace(tenant, platform=nodes[1])

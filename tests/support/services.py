@@ -108,3 +108,13 @@ class Redis(Service):
         with suppress(redis.RedisError), redis.Redis.from_url(self.url, retry=None) as client:
             return super().answers() and client.ping()
         return False
+
+
+def cluster_settings(postgres, redis):
+    """What the nodes of one new cluster share."""
+    return {
+        "DATABASE_URL": new_database(postgres.url),
+        "REDIS_URL": redis.url,
+        "CODEMODE_SECRET_KEY": "the secret key of a test cluster, long enough",
+        "CODEMODE_EGRESS_ALLOW": "127.0.0.1/32",
+    }
