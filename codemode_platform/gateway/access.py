@@ -25,6 +25,7 @@ class Guard:
     def __init__(self, executor: Executor, inner: ASGIApp) -> None:
         self._registry = executor.registry
         self._turns = executor.turns
+        self._pools = executor.pools
         self._inner = inner
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -50,6 +51,8 @@ class Guard:
             header = challenge(host, scope["path"], had_token=bool(secret))
             return refusal(401, f"{KEY_REFUSED} A member can sign in with OAuth instead.", {"WWW-Authenticate": header})
         scope[CALLER] = caller
+        if headers.get(b"mcp-name", b"execute") == b"execute":  # older revisions do not say
+            self._pools.expect_script(caller.tenant_id, caller.id)
         await self._turns.take(caller.tenant_id, REQUEST_COST_S + int(headers.get(b"content-length", 0)) * BYTE_COST_S)
         return None
 

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from sandbox.pool import usage
+from sandbox.pool import scheduling, usage
 from sandbox.pool.worker import Worker
 
 TICK_S = 0.02
@@ -80,6 +80,7 @@ class Governor:
         for worker in self._lent:
             if worker.is_alive:
                 self._check(worker)
+                worker.keep_off(None)  # the other cores may not stay idle
         if time.monotonic() - self._window_began >= WINDOW_S:
             self._close_window()
             self._free_memory()
@@ -117,7 +118,7 @@ class Governor:
         account = self._accounts[worker]
         if not account.is_demoted:
             account.is_demoted = True
-            usage.lower_priority(worker.pid)
+            scheduling.lower_priority(worker.pid)
 
     def _retire_if_demoted(self, worker: Worker) -> None:
         """Priority cannot be given back. A greedy tenant keeps such workers, since it would only get more of them."""

@@ -89,6 +89,9 @@ class Pool:
     def idle_count(self) -> int:
         return sum(worker.is_alive for worker in self._idle)
 
+    def last_used_by(self, owner: str) -> Worker | None:
+        return next((worker for worker in reversed(self._idle) if worker.owner == owner), None)
+
     def drop_idle(self) -> None:
         if oldest := next((worker for worker in self._idle if worker.is_alive), None):
             oldest.kill()

@@ -31,9 +31,10 @@ def machine_memory_bytes() -> int:
     return total
 
 
-def lower_priority(pid: int) -> None:
-    """Let the process run only when nothing else wants to. Nice alone still costs neighbours tenfold at the tail."""
-    with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, 19)
-        if hasattr(os, "SCHED_IDLE"):
-            os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+def has_idle_core() -> bool:
+    """At this moment. The count is of the whole host, so in a container this errs towards no."""
+    try:
+        runnable, _ = Path("/proc/loadavg").read_bytes().split()[3].split(b"/")
+    except OSError:
+        return False
+    return int(runnable) < CORES

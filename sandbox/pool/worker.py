@@ -8,9 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, Protocol, cast
 
-from sandbox.worker.protocol import FROM_WORKER, Frame, FrameReader, ProtocolError
+from sandbox.pool import scheduling
+from sandbox.worker.protocol import FROM_WORKER, Frame, FrameReader, Kind, ProtocolError, pack
 
 STAY_AWAKE_S = 0.0005
+COLD_AFTER_S = 0.002  # by when other work may have pushed its memory out of the processor's caches
 
 
 class Shape(NamedTuple):
@@ -47,6 +49,8 @@ class Worker(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._awake_until = 0.0
         self._is_keeping_awake = False
+        self._woken_at = 0.0
+        self._barred_core: int | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -69,6 +73,20 @@ class Worker(asyncio.Protocol):
     def send(self, frame: bytes) -> None:
         if self.is_alive and self._transport and not self._transport.is_closing():
             self._transport.write(frame)
+
+    @property
+    def is_cold(self) -> bool:
+        return time.monotonic() - max(self.idle_since, self._woken_at) > COLD_AFTER_S
+
+    def wake(self) -> None:
+        self._woken_at = time.monotonic()
+        self.send(pack(Kind.WAKE))
+
+    def keep_off(self, core: int | None) -> None:
+        """None lets it use every core again."""
+        if self.is_alive and core != self._barred_core:
+            self._barred_core = core
+            scheduling.keep_off(self.pid, core)
 
     def stay_awake(self) -> None:
         """Keep the event loop from sleeping until the worker answers: waking a core takes longer than most steps."""

@@ -27,6 +27,7 @@ class Kind(IntEnum):
     FAILURE = 3  # number: the call; body: Failure
     TICK = 4  # the time that IDLE asked for has come
     RESUME = 5  # the time since the last frame was a pause, which timers do not count
+    WAKE = 6  # between runs, with no clock: a RUN is likely to follow. It has no answer, and changes no run.
 
     # From the worker. Calls are numbered from 1 in the order in which the script makes them.
     CALL = 11  # number: the call; body: the tool's name as a JSON string, a newline, the arguments as JSON
@@ -128,6 +129,7 @@ TO_WORKER: Mapping[int, int] = {
     Kind.FAILURE: MAX_PAYLOAD_BYTES,
     Kind.TICK: 0,
     Kind.RESUME: 0,
+    Kind.WAKE: 0,
 }
 FROM_WORKER: Mapping[int, int] = {
     Kind.CALL: MAX_PAYLOAD_BYTES + _SMALL_BODY_BYTES,

@@ -15,6 +15,7 @@ from sandbox.worker.reply import render
 
 _RECORD_END = RECORD_END.encode()
 _CONSOLE_HEADING_CHARS = 10  # which the server puts above console output
+_REHEARSAL = "return f(1)"  # never run: reading it brings the parser into the caches
 _decode_run = msgspec.json.Decoder(Run).decode
 _decode_failed = msgspec.json.Decoder(Failed).decode
 _encode = msgspec.json.encode
@@ -53,6 +54,9 @@ class Session:
 
     def receive(self, frame: Frame) -> None:
         kind, number, clock, body = frame
+        if kind == Kind.WAKE:
+            next(script.readings(_REHEARSAL))
+            return
         if self._run is None and kind != Kind.RUN:
             return  # meant for the run before this one
         self._frames_consumed += 1

@@ -90,3 +90,10 @@ def test_any_batching_gives_the_same_calls_and_result(worker):
         assert converse(worker, split(b"".join(answers), offsets)) == one_by_one
 
     check()
+
+
+def test_waking_a_worker_changes_nothing_in_its_next_run(worker):
+    unwoken = worker.run(SCRIPT)
+    worker.send(pack(Kind.WAKE), pack(Kind.WAKE))
+    assert worker.run(SCRIPT) == unwoken
+    assert len(unwoken.calls) == 2 * CALLS
