@@ -107,8 +107,9 @@ class GuardedClient:
                 yield chunk
 
     async def read(self, response: Response, max_bytes: int) -> bytes:
-        if response.content.is_eof() and response.content.total_bytes <= max_bytes:
-            return response.content.read_nowait()
+        content = response.content
+        if isinstance(content, aiohttp.StreamReader) and content.is_eof() and content.total_bytes <= max_bytes:
+            return content.read_nowait()
         return b"".join([chunk async for chunk in self.chunks(response, max_bytes)])
 
     def failure(self, error: BaseException) -> CallError:

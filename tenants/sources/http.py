@@ -20,6 +20,8 @@ from aiohttp.http_writer import _serialize_headers  # refuses a line break or co
 from multidict import CIMultiDict
 from yarl import URL
 
+from tenants.sources.compression import ENCODINGS, Decompressed
+
 CONNECT_TIMEOUT_S = 5
 MAX_CONNECTIONS = 1024
 # Servers commonly drop an idle connection after 5 s, and a write sent just then would be in doubt.
@@ -42,7 +44,10 @@ class Response(HeadersMixin):
         self.reason = head.reason
         self.headers = self._headers = head.headers
         self.raw_headers = head.raw_headers
-        self.content = content  # decompressed
+        self.content: aiohttp.StreamReader | Decompressed = content
+        if head.compression and content is not aiohttp.EMPTY_PAYLOAD:
+            is_framed = bool(head.chunked) or "Content-Length" in head.headers
+            self.content = Decompressed(content, head.compression, may_be_empty=is_framed)
         self._connection = held
         self._was_request_large = request_bytes > LARGE_REQUEST_BYTES
 
@@ -75,6 +80,7 @@ class Origin:
         self._pool._factory = partial(_Protocol, loop)  # type: ignore[assignment]
         self._target = aiohttp.ClientRequest("GET", url.origin(), loop=loop)
         self._headers = CIMultiDict({**self._target.headers, "User-Agent": USER_AGENT})  # Host and Accept too
+        self._headers["Accept-Encoding"] = ", ".join(ENCODINGS)
 
     async def send(self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None) -> Response:
         """Returns once the reply's head has come."""
@@ -88,7 +94,7 @@ class Origin:
         try:
             if protocol is None or transport is None or transport.is_closing():
                 raise aiohttp.ServerDisconnectedError
-            protocol.set_response_params(skip_payload=method == "HEAD", read_until_eof=True)
+            protocol.set_response_params(skip_payload=method == "HEAD", read_until_eof=True, auto_decompress=False)
             transport.write(request)
             head, content = await protocol.read()
             while head.code < 200:  # such as 103 Early Hints

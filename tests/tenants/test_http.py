@@ -3,6 +3,7 @@
 import gzip
 import json
 import threading
+import zlib
 from queue import SimpleQueue
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import pytest
 from tests.support.upstream import LoopbackServer, QuietHandler
 
 HANG_UP = object()
+GZIP, DEFLATE = "Content-Encoding: gzip", "Content-Encoding: deflate"
 
 
 def reply(body=b"", *fields, status="200 OK"):
@@ -129,6 +131,37 @@ def test_a_broken_reply_leaves_a_write_in_doubt_and_sent_once(wire, call, answer
     assert broken.code == "upstream_unavailable" and "may have taken effect" in broken.message
     assert call("post", reply(b"[2]")).value == [[2]]
     assert len(wire.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "value"),
+    [
+        ([head(GZIP), gzip.compress(b"[1"), gzip.compress(b" " * 2**20 + b"]"), HANG_UP], [1]),
+        ([head(DEFLATE), zlib.compress(b"[1]"), HANG_UP], [1]),
+        ([reply(zlib.compress(b"[1]", wbits=-15), DEFLATE)], [1]),
+        ([reply(b"", GZIP)], None),
+        ([head(GZIP, status="204 No Content")], None),
+    ],
+    ids=["two members", "deflate", "bare deflate", "empty", "204"],
+)
+def test_a_compressed_reply_is_read_whole(call, answer, value):
+    assert call("post", *answer).value == [value]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        [head(GZIP), gzip.compress(b"123456", 0)[:-10], HANG_UP],
+        [head(GZIP), gzip.compress(b"123"), gzip.compress(b"456")[:12], HANG_UP],
+        [head(GZIP), HANG_UP],
+        [head(DEFLATE), zlib.compress(b"123456", 0)[:-6], HANG_UP],
+        [reply(gzip.compress(b"123456", 0)[:-10], GZIP)],
+    ],
+    ids=["gzip", "second member", "before its start", "deflate", "behind a proxy"],
+)
+def test_a_compressed_reply_that_is_cut_short_is_a_failure(call, answer):
+    broken = call("post", *answer)
+    assert broken.code == "upstream_unavailable" and "may have taken effect" in broken.message
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ class GuardedTransport(httpx2.AsyncBaseTransport):
         client = GuardedClient(self._spec.name, str(url), self._spec.egress_allow)
         try:
             async with client.request(request.method, url, headers, body or None, follow=False) as response:
-                # aiohttp has undone any encoding.
+                # Any encoding has been undone.
                 kept = [header for header in response.raw_headers if header[0].lower() != b"content-encoding"]
                 return httpx2.Response(response.status, headers=kept, content=await _opening(client, response))
         except CallError as error:
