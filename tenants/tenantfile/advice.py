@@ -64,7 +64,7 @@ def _reason_and_cure(tool: CatalogTool, decision: Decision) -> str:
     if decision.rule.startswith("operator"):
         return f"denied by {decision.rule}. `codemode guardrails` shows those."
     if decision is not DESTRUCTIVE:
-        return f"denied by {decision.rule}. Remove that rule, or put an allow rule before it."
+        return f"denied by {decision.rule}."  # its author meant it, so there is nothing to cure
     if tool.effect_is_assumed:
         return (
             "a tool that does not declare its effect counts as destructive. "
