@@ -93,7 +93,7 @@ class Source(TenantOwned):
         credentials = previous.updated(given)
         if not self._has_origin(config, credentials, previous_origin):
             credentials = Credentials().updated(given)
-        credentials = credentials.trimmed_to(config)
+        credentials = credentials.trimmed_to(config, previous.variables)
         self._parse(config, credentials).check(config, credentials.filled_in())
         self.config = config
         if credentials != previous:  # encrypting again would look like a change

@@ -9,8 +9,9 @@ from django.db import IntegrityError, transaction
 
 from tenants.callers import Caller
 from tenants.models import Change, KeyCheck, Policy, Source, Tenant
-from tenants.redaction import Redactor, without_random_parts
+from tenants.redaction import REDACTED, Redactor
 from tenants.scoping import every_tenant
+from tenants.sources.url_secrets import replace_secrets
 
 HIDDEN = "(not shown)"
 
@@ -71,7 +72,10 @@ def _shown(row: Any, name: str) -> Any:
         if row.touches_host:
             return HIDDEN  # a command can hold a secret
         config = Redactor().value(value, from_script=False)
-        return {field: without_random_parts(item) if isinstance(item, str) else item for field, item in config.items()}
+        return {
+            field: replace_secrets(item, lambda *_: REDACTED) if isinstance(item, str) else item
+            for field, item in config.items()
+        }
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
     return value.name if isinstance(value, Policy) else value

@@ -1,24 +1,20 @@
 """Validates a source's settings and takes the secrets out of them. Nothing here saves or connects."""
 
 import os
-import re
 from collections.abc import Mapping
+from itertools import count
 from typing import Any
-from urllib.parse import unquote_plus
 
 from django.core.exceptions import ValidationError
 
 from tenants.callers import Caller, Power
 from tenants.models import Source
-from tenants.redaction import is_secret_name
 from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unstorable
 from tenants.services.tools import require_say_over_effects
 from tenants.sources.config import KINDS
 from tenants.sources.credentials import variables_in
+from tenants.sources.url_secrets import added_to, replace_secrets
 from tenants.validation import suggestion
-
-_QUERY_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=([^&#]+)")
-_SECRET_PARAMETERS = ("key", "auth", "sig", "signature")  # in a URL, though not as the fields of a payload
 
 
 def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> Source:
@@ -46,7 +42,10 @@ def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> S
         require_say_over_effects(caller)
     config = {name: value for name, value in (kept | given).items() if value is not None}
     variables = environment_for(caller, config | credentials)
-    config = {name: _without_secrets(name, value, variables) for name, value in config.items()}
+    in_path = not kind.has_public_path(config.get("oauth"))
+    for name, url in only(config, kind.url_fields).items():
+        # With the source's name, so that one variable of `apply` never gives a source the secret of another.
+        config[name] = _without_secrets(url, f"{name}_{source.name}", variables, in_path=in_path)
     if _client_id(config) != _client_id(kept):
         credentials.setdefault("client_secret", "")  # it was the other client's
     source.configure(config, credentials | {"variables": variables})
@@ -59,11 +58,8 @@ def _client_id(config: Mapping[str, Any]) -> Any:
 
 
 def _added_to(stored: Any, value: Any) -> Any:
-    """A URL without the parameters that it had already, so that an admin can edit it around a stored secret."""
-    if not isinstance(stored, str) or not isinstance(value, str):
-        return value
-    known = set(_QUERY_PARAMETER.findall(stored))
-    return _QUERY_PARAMETER.sub(lambda found: "" if found.groups() in known else found[0], value)
+    """What is new in a setting, so that an admin can edit a URL around a stored secret."""
+    return added_to(stored, value) if isinstance(stored, str) and isinstance(value, str) else value
 
 
 def environment_for(caller: Caller, values: Mapping[str, Any]) -> dict[str, str]:
@@ -73,20 +69,16 @@ def environment_for(caller: Caller, values: Mapping[str, Any]) -> dict[str, str]
     return {name: value for name in variables_in(values) if (value := os.environ.get(name, "").strip())}
 
 
-def _without_secrets(field: str, value: Any, variables: dict[str, str]) -> Any:
-    """Moves the secrets in a URL's query to `variables`, which are stored encrypted."""
-    taken = set(variables_in(value))
+def _without_secrets(url: Any, prefix: str, variables: dict[str, str], *, in_path: bool) -> Any:
+    """Moves the secrets in a URL to `variables`, which are stored encrypted."""
+    taken = set(variables_in(url))
 
-    def move(parameter: re.Match[str]) -> str:
-        name, secret = parameter.groups()
-        if not (is_secret_name(name) or name.lower() in _SECRET_PARAMETERS) or variables_in(unquote_plus(secret)):
-            return parameter[0]
-        variable = f"{field}_{name}".upper().replace("-", "_")
-        while variable in taken:  # a parameter can be repeated, or spelt in two ways
-            variable += f"_{parameter.start()}"
+    def move(name: str, secret: str) -> str:
+        stem = f"{prefix}_{name}".upper().replace("-", "_")
+        names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+        variable = next(name for name in names if name not in taken)
         taken.add(variable)
         variables[variable] = secret
-        return f"{name}=${{{variable}}}"
+        return f"${{{variable}}}"
 
-    is_url = isinstance(value, str) and value.lower().startswith("http")
-    return _QUERY_PARAMETER.sub(move, value) if is_url else value
+    return replace_secrets(url, move, in_path=in_path) if isinstance(url, str) else url

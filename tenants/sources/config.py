@@ -10,9 +10,11 @@ import msgspec
 from django.core.exceptions import ValidationError
 from django.utils.crypto import salted_hmac
 
+from tenants.redaction import MIN_SECRET_CHARS
 from tenants.sources.addresses import check_url, origin_of, site_of
 from tenants.sources.credentials import Credentials, variables_in
 from tenants.sources.oauth.config import OAuthConfig, check_oauth_url
+from tenants.sources.url_secrets import has_variables_past_host, secrets_in
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HEADERS_OF_THE_TRANSPORT = {"host", "content-length", "transfer-encoding", "connection"}
@@ -21,6 +23,7 @@ HEADERS_OF_THE_TRANSPORT = {"host", "content-length", "transfer-encoding", "conn
 class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     connector: ClassVar[str]
     credential_fields: ClassVar[tuple[str, ...]] = ()
+    url_fields: ClassVar[tuple[str, ...]] = ()  # those that may hold a secret
     touches_host: ClassVar[bool] = False  # so only the operator may configure it
 
     @property
@@ -43,6 +46,11 @@ class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The address to which a sync may send a token."""
         return self.protected_url
 
+    @classmethod
+    def has_public_path(cls, oauth: object) -> bool:
+        """If so, what looks like a secret there is an id."""
+        return False
+
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         """Raise ValidationError for what types cannot rule out. `written` still has its ${VARIABLES}."""
 
@@ -61,6 +69,7 @@ class PythonConfig(SourceConfig, frozen=True):
 class McpConfig(SourceConfig, frozen=True):
     connector = "tenants.sources.mcp.connector.McpConnector"
     credential_fields = ("headers", "client_secret")
+    url_fields = ("url",)
 
     url: str
     oauth: OAuthConfig | None = None
@@ -73,12 +82,19 @@ class McpConfig(SourceConfig, frozen=True):
     def protected_url(self) -> str:
         return self.url
 
+    @classmethod
+    def has_public_path(cls, oauth: object) -> bool:
+        return oauth is not None  # whoever signs in sees the address
+
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         check_url("url", self.url)
         check_headers(credentials.headers)
         _check_oauth(self.oauth, "url", self.url, credentials)
-        if self.oauth and variables_in(written["url"].partition("?")[2]):
-            raise ValidationError("url: With OAuth its query cannot hold a secret: whoever signs in sees the address.")
+        if self.oauth and has_variables_past_host(written["url"]):
+            raise ValidationError(
+                "url: With OAuth it cannot hold a secret: whoever signs in sees the address. "
+                "Give it without one, and with its path written out."
+            )
 
 
 class StdioConfig(SourceConfig, frozen=True):
@@ -103,6 +119,7 @@ class StdioConfig(SourceConfig, frozen=True):
 class OpenApiConfig(SourceConfig, frozen=True):
     connector = "tenants.sources.openapi.connector.OpenApiConnector"
     credential_fields = ("headers", "auth", "client_secret")
+    url_fields = ("spec", "base_url")
 
     spec: Annotated[str, msgspec.Meta(min_length=1)]
     base_url: str | None = None
@@ -178,6 +195,21 @@ class SourceSpec:
     def is_personal(self) -> bool:
         """Whether each person reaches it through an account of their own."""
         return self.oauth is not None and self.oauth.account == "member"
+
+    @cached_property
+    def url_secrets(self) -> dict[str, str]:
+        """Whatever way they got there: one variable can be a whole address."""
+        in_path = not self.config.has_public_path(self.oauth)
+        return {
+            f"{name}_key_{index}": secret
+            for name in self.config.url_fields
+            for index, secret in enumerate(secrets_in(getattr(self.config, name) or "", in_path=in_path))
+            if len(secret) >= MIN_SECRET_CHARS
+        }
+
+    def named_values(self) -> dict[str, str]:
+        """For a CredentialFilter."""
+        return self.credentials.named_values() | self.url_secrets
 
     @cached_property
     def binding(self) -> str:

@@ -41,7 +41,7 @@ class Connection:
         self.account = account
         self.used_at = time.monotonic()
         self._bearer: Bearer | None = import_string(BEARER)(spec, account) if spec.oauth else None
-        self._own_filter = CredentialFilter(spec.credentials.named_values())
+        self._own_filter = CredentialFilter(spec.named_values())
         self._health = Health(on_health)
         self._watching: asyncio.Task[None] | None = None
         self._users = 0

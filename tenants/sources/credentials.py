@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from tenants.validation import shaped
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_CLEARED = " The source now points somewhere else, so its stored value is not used. Give it again."
 
 
 def expand(value: Any, variables: Mapping[str, str]) -> Any:
@@ -21,6 +22,18 @@ def expand(value: Any, variables: Mapping[str, str]) -> Any:
         return [expand(item, variables) for item in value]
     if isinstance(value, str):
         return _VARIABLE.sub(lambda match: variables.get(match[1], match[0]), value)
+    return value
+
+
+def contract(value: Any, variables: Mapping[str, str]) -> Any:
+    """The reverse of `expand`."""
+    if isinstance(value, dict):
+        return {name: contract(item, variables) for name, item in value.items()}
+    if isinstance(value, list):
+        return [contract(item, variables) for item in value]
+    if isinstance(value, str):
+        for name, text in variables.items():
+            value = value.replace(text, f"${{{name}}}")
     return value
 
 
@@ -42,13 +55,14 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         updated: Credentials = shaped(fields | {"variables": self.variables | given.get("variables", {})}, Credentials)
         return updated
 
-    def trimmed_to(self, config: Mapping[str, Any]) -> "Credentials":
+    def trimmed_to(self, config: Mapping[str, Any], once_stored: Container[str]) -> "Credentials":
         """With just the variables that are in use. Raises ValidationError if one has no value."""
         variables = {}
         for name, value in {**config, **msgspec.to_builtins(self), "variables": None}.items():
             for variable in variables_in(value):
                 if variable not in self.variables:
-                    raise ValidationError(f"{name}: The environment variable {variable} is not set.")
+                    cause = _CLEARED if variable in once_stored else ""
+                    raise ValidationError(f"{name}: The environment variable {variable} is not set.{cause}")
                 variables[variable] = self.variables[variable]
         return msgspec.structs.replace(self, variables=variables)
 

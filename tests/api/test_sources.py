@@ -118,7 +118,7 @@ def test_a_url_can_be_edited_around_its_secrets(admin, upstream):
     admin.ok("PATCH", "sources/up/", url=f"{url}&v=2")
     assert "/mcp?Key=hush1&sig=hush2&v=2" in upstream.paths
     assert "hush" not in admin.get("sources/").text + admin.get("changes/").text
-    admin.refused("PATCH", "sources/up/", 403, url=url + "&echo=${URL_KEY}")
+    admin.refused("PATCH", "sources/up/", 403, url=url + "&echo=${URL_UP_KEY}")
     with type(upstream)() as other:
         admin.refused("PATCH", "sources/up/", url=url.replace(upstream.url, other.url))
         assert not other.paths

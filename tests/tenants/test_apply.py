@@ -99,6 +99,7 @@ def test_hidden_tools_and_idle_rules_are_reported(platform, slug, upstream):
     assert "up_add in effects matches none of its tools' own names. Did you mean add?" in report
     assert "hides up_bare: a tool that does not declare its effect" in report and "`unannotated`" in report
     assert "hides up_wipe: destructive" in report and "hides up_save: denied by rules[0]" in report
+    assert "Remove" not in report
     assert "crm_* in rules[1] matches no tool" in report
 
 
@@ -155,7 +156,7 @@ def test_the_starter_example_works(platform):
 
 def test_a_secret_in_a_url_is_stored_encrypted(platform, make_tenant, upstream):
     tenant = make_tenant(upstream.source(url=f"{upstream.url}?region=eu&api_key=very-private"))
-    assert "?region=eu&api_key=${URL_API_KEY}" in platform.command("export", tenant.slug)
+    assert "?region=eu&api_key=${URL_UP_API_KEY}" in platform.command("export", tenant.slug)
     assert "already matches" in platform.apply(tenant.file)
     assert upstream.paths == {"/mcp?region=eu&api_key=very-private"}
 

@@ -24,7 +24,7 @@ REMEMBERED_TOKENS = 8  # a reply can quote a token that has been replaced since 
 class AccountTokens(Bearer):
     def __init__(self, spec: SourceSpec, account: Account | None) -> None:
         assert spec.oauth
-        self.filter = CredentialFilter(spec.credentials.named_values())
+        self.filter = CredentialFilter(spec.named_values())
         self._spec = spec
         self._mode = spec.oauth.account
         self._account = account
@@ -81,7 +81,7 @@ class AccountTokens(Bearer):
             if secret and secret not in self._seen:
                 self._seen.append(secret)
         seen = {f"oauth {number} token": secret for number, secret in enumerate(self._seen)}
-        self.filter = CredentialFilter(self._spec.credentials.named_values() | seen)
+        self.filter = CredentialFilter(self._spec.named_values() | seen)
 
     def _note(self, *, needs_sign_in: bool) -> None:
         """For the console to show."""

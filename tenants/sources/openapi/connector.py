@@ -3,12 +3,14 @@
 import asyncio
 
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from tenants.effects import Effect
 from tenants.sources.addresses import origin_of
 from tenants.sources.base import MAX_DOCUMENT_BYTES, Bearer, CallError, Connector, Listing, ToolCall, unavailable
 from tenants.sources.config import OpenApiConfig, SourceSpec
+from tenants.sources.credentials import contract, expand
 from tenants.sources.egress import MAX_REDIRECTS, GuardedClient
 from tenants.sources.http import Response
 from tenants.sources.openapi.listing import list_operations
@@ -36,13 +38,19 @@ class OpenApiConnector(Connector):
                 raise DocumentError("none is stored")
             credentials = self.spec.credentials
             if self.bearer:  # so that no tool takes a token as an argument
-                credentials = msgspec.structs.replace(credentials, headers=credentials.headers | {"Authorization": ""})
-            return await asyncio.to_thread(list_operations, name, self._config, credentials, document, url)
+                credentials = replace(credentials, headers=credentials.headers | {"Authorization": ""})
+            listing = await asyncio.to_thread(list_operations, name, self._config, credentials, document, url)
         except DocumentError as error:
             raise CallError("upstream_unavailable", f"The document of source {name} is unusable: {error}.") from None
+        if not (secrets := self.spec.url_secrets):
+            return listing
+        # Routes are stored in the clear, and a server that is relative to the document repeats its path.
+        tools = [replace(tool, route=contract(msgspec.to_builtins(tool.route), secrets)) for tool in listing.tools]
+        return replace(listing, tools=tools)
 
     async def call(self, call: ToolCall) -> bytes:
-        route = msgspec.convert(call.route, Route)
+        secrets = self.spec.url_secrets
+        route = msgspec.convert(expand(call.route, secrets) if secrets else call.route, Route)
         # A source with credentials always has a base_url, so no document's server ever receives them.
         base_url = self._config.base_url or route.server
         if not base_url:
