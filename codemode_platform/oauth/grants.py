@@ -3,7 +3,6 @@
 Codes and tokens are not in the toolkit's tables, which know no tenant, keep codes readable and forget spent ones.
 """
 
-import secrets
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -12,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from codemode_platform.oauth.models import Registration
 from tenants.callers import Caller, Power
@@ -21,6 +21,7 @@ from tenants.services import changes
 
 CODE_LIFE = timedelta(minutes=5)
 REFRESH_LIFE = timedelta(days=30)
+REFRESH_GRACE = timedelta(seconds=60)  # for a client that races with itself, or lost our reply
 MAX_GRANTS = 100  # of one member
 
 Kind = ClientToken.Kind
@@ -59,22 +60,26 @@ def find_token(client_id: str, secret: str, *kinds: str) -> ClientToken | None:
         return usable.filter(digest=Key.digest_of(secret)).first()
 
 
-def exchange(token: ClientToken) -> dict[str, Any] | None:
+def exchange(token: ClientToken, secret: str) -> dict[str, Any] | None:
     """Spends a code or refresh token on new tokens. A second use means that it was copied, and ends the grant.
+
+    A refresh token may be repeated while its successor is new and unused. Each repeat gets that same successor, so a
+    grant never has two, and a copy that was used within the grace is still noticed at a later refresh.
 
     It changes no revision: earlier access tokens, and the scripts that they started, run their course.
     """
-    grant, now = token.grant, timezone.now()
+    grant, now, refresh = token.grant, timezone.now(), _successor_of(secret)
     with tenant_scope(grant.tenant_id), transaction.atomic():
         # The grant is locked first, as a revocation does.
         if not ClientGrant.objects.filter(pk=grant.pk).update(renewed_at=now, expires_at=now + REFRESH_LIFE):
             return None
-        if not ClientToken.objects.filter(pk=token.pk, is_spent=False).update(is_spent=True):
+        if ClientToken.objects.filter(pk=token.pk, is_spent=False).update(is_spent=True):
+            _store(grant, Kind.REFRESH, refresh, REFRESH_LIFE)
+        elif token.kind == Kind.CODE or not _is_new_and_unused(refresh):
             revoke_for_client(grant, f"Its {'code' if token.kind == Kind.CODE else 'refresh token'} was used twice.")
             return None
-        access, refresh = ClientToken.new_access_secret(grant.tenant.slug), f"cmr_{secrets.token_hex(24)}"
+        access = ClientToken.new_access_secret(grant.tenant.slug)
         _store(grant, Kind.ACCESS, access, ClientToken.ACCESS_LIFE)
-        _store(grant, Kind.REFRESH, refresh, REFRESH_LIFE)
         Registration.objects.filter(application__client_id=grant.client_id).update(
             kept_until=now + Registration.USED_LIFE
         )
@@ -95,6 +100,16 @@ def revoke_for_client(grant: ClientGrant, reason: str) -> None:
     """Needs no scope."""
     with tenant_scope(grant.tenant_id):
         revoke(replace(grant.member.caller(), name=str(grant)[:150], via="oauth"), grant, reason)
+
+
+def _successor_of(secret: str) -> str:
+    """Derived under the secret key, so that any node can give it again though only its hash is stored."""
+    return "cmr_" + salted_hmac("codemode.refresh", secret, algorithm="sha256").hexdigest()[:48]
+
+
+def _is_new_and_unused(refresh: str) -> bool:
+    new = ClientToken.objects.filter(expires_at__gt=timezone.now() + REFRESH_LIFE - REFRESH_GRACE)
+    return new.filter(digest=Key.digest_of(refresh), is_spent=False).exists()
 
 
 def _store(grant: ClientGrant, kind: str, secret: str, life: timedelta) -> None:

@@ -50,7 +50,8 @@ class Validator(OAuth2Validator):
         resources = [value for name, value in request.decoded_body if name == "resource" and value]
         if resources and tenant_named_by(resources) != token.grant.tenant.slug:
             raise CustomOAuth2Error("invalid_target", description="This grant is for another resource.")
-        request.presented, request.user, request.scopes = token, token.grant.member.user, [SCOPE]
+        request.presented, request.presented_secret = token, secret
+        request.user, request.scopes = token.grant.member.user, [SCOPE]
         return True
 
     def get_code_challenge(self, code: str, request: Any) -> str:
@@ -71,7 +72,7 @@ class Validator(OAuth2Validator):
         return True
 
     def save_bearer_token(self, token: dict[str, Any], request: Any) -> None:
-        issued = grants.exchange(request.presented)
+        issued = grants.exchange(request.presented, request.presented_secret)
         if issued is None:
             raise InvalidGrantError("This was used before, or revoked. Its grant has ended: authorize again.")
         token.update(issued)

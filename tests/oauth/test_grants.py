@@ -43,6 +43,7 @@ def reuse_code(flow, code):
 def reuse_refresh_token(flow, code):
     spent = flow.tokens["refresh_token"]
     flow.holder(flow.refresh(spent))
+    expire(flow, flow.tokens["refresh_token"], in_s=timedelta(days=30, seconds=-61).total_seconds())  # 61 s old
     assert flow.refresh(spent).json()["error"] == "invalid_grant"
 
 
@@ -74,10 +75,17 @@ def test_ending_a_grant_stops_its_tokens_and_scripts_on_another_node(flow, secon
     assert flow.refresh(flow.tokens["refresh_token"]).json()["error"] == "invalid_grant"
 
 
-def test_of_concurrent_refreshes_one_succeeds(flow):
+def test_a_client_may_race_with_itself_across_nodes_until_it_uses_the_next_token(flow, second_node):
     flow.connect()
-    attempts = [in_background(flow.refresh, flow.tokens["refresh_token"]) for _ in range(4)]
-    assert sorted(attempt.result().status_code for attempt in attempts) == [200, 400, 400, 400]
+    first = flow.tokens["refresh_token"]
+    elsewhere = Flow(replace(flow.tenant, platform=second_node), flow.session, flow.client_id)
+    attempts = [in_background(client.refresh, first) for client in (flow, elsewhere) * 2]
+    replies = [attempt.result() for attempt in attempts] + [flow.refresh(first)]
+    assert [knock(flow.holder(reply)).status_code for reply in replies] == [200] * 5
+    [second] = {reply.json()["refresh_token"] for reply in replies}
+    holder = flow.holder(flow.refresh(second))
+    assert flow.refresh(first).json()["error"] == "invalid_grant"
+    eventually(lambda: knock(holder).status_code == 401)
 
 
 def test_expiry_and_refresh_stop_no_script_and_reload_nothing(flow):
