@@ -23,11 +23,16 @@ def readable_approvals(caller: Caller) -> QuerySet[Approval]:
 
 
 def arguments_for(caller: Caller, approval: Approval) -> str:
-    """JSON. Exact for whoever can decide, and otherwise as the audit log keeps it."""
+    """JSON. Exact if they can be, and otherwise as the audit log keeps them."""
+    return exact_arguments(caller, approval) or approval.arguments
+
+
+def exact_arguments(caller: Caller, approval: Approval) -> str | None:
+    """JSON, for whoever can decide, while the call may still be sent."""
     if approval.encrypted_arguments and caller.can(Power.ADMINISTER):
         with suppress(DecryptionError):  # then its journal is lost too, and the call can never be sent
             return str(decrypt(approval.encrypted_arguments))
-    return approval.arguments
+    return None
 
 
 def decide(caller: Caller, approval: Approval, *, approve: bool, comment: str = "") -> None:

@@ -37,6 +37,22 @@ def test_an_admin_sees_every_character_of_the_arguments(tenant, admin):
     assert "hunter22" not in audited and 'name="verdict"' not in audited
 
 
+def test_arguments_under_a_lost_key_are_not_called_exact(tenant, admin):
+    from django.test import override_settings
+
+    from sandbox.models import Approval
+    from tenants.encryption import encrypt
+
+    paused(tenant.execute("callTool('up_wipe', {password: 'hunter22'})"))
+    [request] = pending(tenant)
+    assert "exact arguments" in admin.get(request["link"]).text
+    with override_settings(SECRET_KEY="the key that was lost"):
+        Approval._base_manager.filter(pk=request["id"]).update(encrypted_arguments=encrypt("{}"))
+    page = admin.get(request["link"]).text
+    assert shown_arguments(page) == {"password": "[redacted]"}
+    assert "exact arguments" not in page and "secrets redacted" in page
+
+
 def test_a_rejection_reaches_the_script_and_is_final(tenant, admin, upstream):
     execution = paused(tenant.execute("callTool('up_wipe')"))
     link, overview = pending(tenant)[0]["link"], f"t/{tenant.slug}/"

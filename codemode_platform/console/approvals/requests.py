@@ -11,7 +11,7 @@ from codemode_platform.console.activity.waterfall import waterfall
 from codemode_platform.console.approvals.rows import request_rows, requests_of
 from codemode_platform.console.forms import FormPage
 from codemode_platform.console.pages import ListPage
-from sandbox.approvals.deciding import arguments_for, decide, readable_approvals
+from sandbox.approvals.deciding import decide, exact_arguments, readable_approvals
 from sandbox.models import Approval
 from tenants.callers import Power
 
@@ -60,10 +60,11 @@ class RequestPage(FormPage):
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         approval, execution = self.approval, self.approval.execution
+        exact = exact_arguments(self.caller, approval)
         return super().get_context_data(
             approval=approval,
-            arguments=arguments_for(self.caller, approval),
-            is_exact=approval.encrypted_arguments and self.caller.can(Power.ADMINISTER),
+            arguments=exact or approval.arguments,
+            is_exact=exact is not None,
             execution=execution,
             waterfall=waterfall(execution, None, only_problems=False),
             others=[other for other in requests_of(execution) if other != approval],
