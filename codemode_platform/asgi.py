@@ -17,9 +17,8 @@ from codemode_platform.gateway.access import Guard
 from codemode_platform.gateway.transports import Transports
 from codemode_platform.health import Health
 from codemode_platform.monitoring.metrics import Metrics
+from codemode_platform.oauth.resources import MESSAGES
 from sandbox.executor import EXECUTOR, Executor
-
-_MESSAGES = r"^t/(?P<tenant>[\w-]+)/messages(?:/(?P<node>[0-9a-f]{32}))?$"
 
 
 @asynccontextmanager
@@ -37,7 +36,7 @@ async def open_application(
     routes = [
         re_path(r"^t/(?P<tenant>[\w-]+)/mcp/?$", Guard(executor, transports.streamable_http)),  # type: ignore[arg-type]
         re_path(r"^t/(?P<tenant>[\w-]+)/sse/?$", Guard(executor, transports.sse_stream)),  # type: ignore[arg-type]
-        re_path(_MESSAGES, Guard(executor, transports.sse_message)),  # type: ignore[arg-type]
+        re_path(rf"^t/(?P<tenant>[\w-]+){MESSAGES}", Guard(executor, transports.sse_message)),  # type: ignore[arg-type]
         path("healthz", health.live),  # type: ignore[arg-type]
         path("readyz", health.ready),  # type: ignore[arg-type]
         path("metrics", metrics),  # type: ignore[arg-type]

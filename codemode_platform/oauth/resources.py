@@ -8,6 +8,7 @@ from django.conf import settings
 
 SCOPE = "mcp"  # the only one: the member's role and policy decide the rest
 ENDPOINT = r"/t/(?P<tenant>[\w-]+)/(?P<transport>mcp/?|sse/?)"
+MESSAGES = r"/messages(?:/(?P<node>[0-9a-f]{32}))?$"  # of HTTP+SSE. In a cluster, it ends in a node's id
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
@@ -34,6 +35,6 @@ def tenant_named_by(resources: Sequence[str]) -> str | None:
 
 def challenge(host: str, path: str, *, had_token: bool) -> str:
     """The WWW-Authenticate header of a 401."""
-    endpoint = quote(re.sub(r"/messages(/[0-9a-f]{32})?$", "/sse", path))  # in a cluster, it ends in a node's id
+    endpoint = quote(re.sub(MESSAGES, "/sse", path))
     error = 'error="invalid_token", ' if had_token else ""
     return f'Bearer {error}resource_metadata="{origin_for(host)}{METADATA_PATH}{endpoint}", scope="{SCOPE}"'
