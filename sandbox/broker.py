@@ -11,7 +11,7 @@ from django.db import DatabaseError
 
 from sandbox.audit.payloads import MAX_KEPT_BYTES
 from sandbox.audit.rows import CallRow
-from sandbox.audit.trail import Trail
+from sandbox.audit.trail import ENDED_FIRST, Trail
 from sandbox.judge import Judge, read_arguments, target_of
 from sandbox.nesting import is_too_deep
 from sandbox.outcome import Failure
@@ -36,7 +36,6 @@ MAX_HELD_CALLS = 200
 MAX_HELD_BYTES = 256 * 2**10  # of one call's arguments
 
 _UNREAD = object()
-_ENDED_FIRST = Failure("cancelled", "The execution ended first.")
 _NEVER_ANSWERED = CallError("upstream_unavailable", "The tool never answered.", in_doubt=True)
 _STATUSES = {"unknown_tool": "invalid", "invalid_arguments": "invalid", "denied": "denied", "call_limit": "denied"}
 
@@ -106,19 +105,19 @@ class Broker:
 
     def drop_held(self) -> None:
         while self.held:
-            self._trail.close_call(self.held.popitem()[1].row, "error", _ENDED_FIRST)
+            self._trail.close_call(self.held.popitem()[1].row, "error", ENDED_FIRST)
 
     def close(self) -> None:
         """Drop the open calls, except writes already sent: those run on, and their rows get the outcome."""
         while self._queued:
-            self._trail.close_call(self._queued.popleft().row, "error", _ENDED_FIRST)
+            self._trail.close_call(self._queued.popleft().row, "error", ENDED_FIRST)
         while self._under_way:
             call, task = self._under_way.popitem()
             if call.is_sent_write:
                 self._await_late(task)
             else:
                 task.cancel()
-                self._trail.close_call(call.row, "error", _ENDED_FIRST)
+                self._trail.close_call(call.row, "error", ENDED_FIRST)
 
     async def take_turn(self) -> None:
         await self._turns.take(self._caller.tenant_id, CALL_COST_S)

@@ -13,6 +13,7 @@ from django.db import Error as DatabaseFailure
 from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Coalesce, Now
 
+from sandbox.audit.trail import ENDED_FIRST
 from sandbox.models import Call, Execution, Process
 from tenants.database import concurrent_transaction, in_thread
 from tenants.scoping import every_tenant
@@ -89,6 +90,6 @@ def _settle_orphans() -> None:
         calls.update(status=Call.Status.UNKNOWN)
         executions = Execution.objects.filter(status=Execution.Status.RUNNING).exclude(process__in=alive)
         held = Call.objects.filter(status=Call.Status.PENDING, execution__in=executions)
-        held.update(status=Call.Status.ERROR, error_code="cancelled", error_message="The execution ended first.")
+        held.update(status=Call.Status.ERROR, error_code=ENDED_FIRST.code, error_message=ENDED_FIRST.message)
         last_seq = Call.objects.filter(execution=OuterRef("pk")).order_by("-seq").values("seq")[:1]
         executions.update(status=Execution.Status.INTERRUPTED, call_count=Coalesce(Subquery(last_seq), 0))

@@ -15,6 +15,8 @@ from sandbox.worker.protocol import MAX_NAME_CHARS, Returned
 from tenants.callers import Caller
 from tenants.redaction import Redactor
 
+ENDED_FIRST = Failure("cancelled", "The execution ended first.")  # of a call that is dropped
+
 
 class SavedTrail(msgspec.Struct):
     """A paused execution's. It holds secrets."""
@@ -92,10 +94,11 @@ class Trail:
 
     async def commit_before_sending(self, row: CallRow) -> bool:
         self._writer.record(row)
-        return await self._writer.commit(sync=True)
+        return await self.commit(sync=True)
 
-    async def commit(self) -> bool:
-        return await self._writer.commit()
+    async def commit(self, *, sync: bool = False) -> bool:
+        """Whether the log has all of this execution so far."""
+        return await self._writer.commit(sync=sync) and self.row.id not in self._writer.incomplete
 
     def close_call(self, row: CallRow, status: str, outcome: bytes | Failure) -> None:
         row.status = status

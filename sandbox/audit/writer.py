@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
+from sandbox.audit.refusals import REFUSALS, commit_around_refusals
 from sandbox.audit.rows import Row
 from sandbox.audit.store import TABLES, RowStore, Values
 from sandbox.audit.tally import Tallies
@@ -18,6 +19,7 @@ MAX_DELAY_S = 0.05
 RETRY_DELAY_S = 1
 COMMIT_TIMEOUT_S = 10
 MAX_BACKLOG_ROWS = 2000
+REFUSAL_KEPT_S = 3600  # longer than a script can run
 
 
 class _Group(NamedTuple):
@@ -30,6 +32,7 @@ class _Group(NamedTuple):
 class AuditWriter:
     def __init__(self) -> None:
         self.is_failing = False
+        self.incomplete: set[str] = set()  # executions with a row that the database took only in part
         self.tallies = Tallies()
         self._loop = asyncio.get_running_loop()
         self._unwritten: dict[str, Row] = {}
@@ -57,7 +60,7 @@ class AuditWriter:
             self._timer = self._loop.call_later(MAX_DELAY_S, self._on_timer)
 
     async def commit(self, *, sync: bool = False) -> bool:
-        """Whether every row recorded so far could be committed.
+        """Whether every row recorded so far could be committed, if only in part: see `incomplete`.
 
         A commit survives a crash of the process. With `sync` it also survives a loss of power.
         """
@@ -99,12 +102,24 @@ class AuditWriter:
         while group := self._groups.get():
             failure = None
             try:
-                store.commit(group.values, group.must_sync)
+                self._store(store, group)
             except Exception as error:
                 failure = error
             if not self._loop.is_closed():
                 self._loop.call_soon_threadsafe(self._written, group, failure)
         store.close()
+
+    def _store(self, store: RowStore, group: _Group) -> None:
+        try:
+            store.commit(group.values, group.must_sync)
+        except REFUSALS:
+            executions = commit_around_refusals(store, group.values, group.must_sync)
+            self._loop.call_soon_threadsafe(self._note_incomplete, executions)
+
+    def _note_incomplete(self, executions: set[str]) -> None:
+        if new := executions - self.incomplete:
+            self.incomplete |= new
+            self._loop.call_later(REFUSAL_KEPT_S, self.incomplete.difference_update, new)
 
     def _give_up_waiting(self, group: _Group) -> None:
         """The group may still be committed. Its rows' later states follow it, so the log ends up true."""
