@@ -4,10 +4,9 @@ import fcntl
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
-from typing import Any
+from typing import IO, Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -24,7 +23,8 @@ from tenants.validation import some_of, suggestion
 
 logger = logging.getLogger(__name__)
 
-QUIET_TRIES = 30  # 3 s, within which processes that start together have had their turns
+QUIET_WAIT_S = 3  # for the setup lock: by then, processes that start together have had their turns
+MAX_WAIT_S = 600
 
 
 class PlatformCommand(BaseCommand):
@@ -55,24 +55,39 @@ def setup_lock() -> Iterator[None]:
     """Keeps processes that start together from setting up the same database at once."""
     if connection.vendor == "sqlite":
         with (settings.CODEMODE_DATA_DIR / "setup.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _wait_for_lock(lambda: _try_to_lock(lock))
             yield
         return
     from tenants.postgres.base import SETUP_LOCK  # slow to import
 
     with connection.cursor() as cursor:  # keeps this thread on the connection that has the lock
-        # Asking again and again waits for a migration of any length, and still notices a server that has frozen.
-        for tries in count():
-            if cursor.execute("SELECT pg_try_advisory_lock(%s, 0)", [SETUP_LOCK]).fetchone()[0]:
-                break
-            if tries == QUIET_TRIES:
-                logger.warning("Waiting for another process that is setting up the database. If it has frozen, end it")
-            time.sleep(0.1)
+        _wait_for_lock(lambda: cursor.execute("SELECT pg_try_advisory_lock(%s, 0)", [SETUP_LOCK]).fetchone()[0])
         try:
             yield
         finally:
             with suppress(DatabaseError):  # then the lock has gone with the connection
                 cursor.execute("SELECT pg_advisory_unlock(%s, 0)", [SETUP_LOCK])
+
+
+def _try_to_lock(file: IO[str]) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _wait_for_lock(try_to_lock: Callable[[], bool]) -> None:
+    """Asking again and again outlasts a statement's timeout, and still notices a database server that has frozen."""
+    holder = "another process that is setting up the database. If it has frozen, end it"
+    began, has_warned = time.monotonic(), False
+    while not try_to_lock():
+        waited_s = time.monotonic() - began
+        if waited_s >= QUIET_WAIT_S and not has_warned:
+            logger.warning("Waiting for %s", holder)
+            has_warned = True
+        if waited_s >= MAX_WAIT_S:
+            raise CommandError(f"Gave up after {MAX_WAIT_S} s of waiting for {holder}.")
+        time.sleep(0.1)
 
 
 def count_pending_migrations(database: str = "default") -> int:
