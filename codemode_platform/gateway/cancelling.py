@@ -12,6 +12,8 @@ from tenants.tasks import spawn
 if TYPE_CHECKING:
     from sandbox.cluster.link import Link
 
+MAX_SHARED_ID_CHARS = 256  # every node hears the id, and megabytes of them would cut its link to Redis
+
 _Request = tuple[Any, ...]  # its tenant, caller and id
 
 
@@ -39,13 +41,14 @@ class Cancellations:
 
     async def cancel(self, caller: Caller, request_id: object) -> None:
         request = (caller.tenant_id, caller.id, request_id)
-        if self._link:  # in a task that outlasts the notice's own request
+        if self._link and len(str(request_id)) <= MAX_SHARED_ID_CHARS:
+            # In a task that outlasts the notice's own request.
             spawn(self._cancel_anywhere(self._link, request, list(self._running.get(request, []))))
         else:
             await self._cancel_here(request)
 
     async def _cancel_anywhere(self, link: "Link", request: _Request, here: list[anyio.CancelScope]) -> None:
-        counts = (await link.ask("count", request) or {}) | {link.node: len(here)}
+        counts = await link.ask("count", request) | {link.node: len(here)}
         if sum(count or 0 for count in counts.values()) != 1:
             return
         if here:

@@ -1,6 +1,6 @@
 """Carries an HTTP+SSE message to the node that holds its stream. The message's address names that node."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -8,10 +8,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from codemode_platform.gateway.access import CALLER, refusal
+from sandbox.cluster.link import Link
+from sandbox.cluster.parcels import Parcel, Parcels
 from tenants.callers import Caller
-
-if TYPE_CHECKING:
-    from sandbox.cluster.link import Link
 
 _TOPIC = "sse"
 _CREDENTIALS = (b"authorization", b"cookie")
@@ -27,8 +26,9 @@ class _Post(msgspec.Struct):
 
 
 class Relay:
-    def __init__(self, link: "Link", deliver: ASGIApp) -> None:
+    def __init__(self, link: Link, deliver: ASGIApp) -> None:
         self._link = link
+        self._parcels = Parcels(link)
         self._deliver = deliver
         link.answerers[_TOPIC] = self._take
 
@@ -46,18 +46,24 @@ class Relay:
         await (await self._forward(post, node))(scope, receive, send)
 
     async def _forward(self, post: _Post, node: str) -> Response:
-        if not self._link.is_up:
-            problem = "The message was not delivered: the node that holds this stream cannot be reached. Retry shortly."
-            return refusal(503, problem, {"Retry-After": "1"})
-        answers = await self._link.ask(_TOPIC, post, node)
-        if answers is None:
-            return refusal(504, "The node that holds this stream did not answer. The message may have reached it.")
-        status, text = answers.get(node) or (404, "Could not find session")
-        return Response(text, status)
+        is_listening = await self._link.is_listening(node)
+        if is_listening is False:
+            return Response("Could not find session", 404)
+        if is_listening and (parcel := await self._parcels.leave(post, len(post.body))):
+            if answer := (await self._link.ask(_TOPIC, parcel, node)).get(node):
+                status, text = answer
+                return Response(text, status)
+            if not await self._parcels.withdraw(parcel):
+                return refusal(504, "The node that holds this stream did not answer. The message may have reached it.")
+        problem = "The message was not delivered: the node that holds this stream cannot be reached. Retry shortly."
+        return refusal(503, problem, {"Retry-After": "1"})
 
-    async def _take(self, data: Any) -> tuple[int, str]:
+    async def _take(self, data: Any) -> tuple[int, str] | None:
         """The SDK checks here, as for any message, that the session is this caller's."""
-        post, sent = msgspec.convert(data, _Post), list[Message]()
+        post = await self._parcels.take(msgspec.convert(data, Parcel), _Post)
+        if post is None:
+            return None
+        sent: list[Message] = []
         scope = {"type": "http", "method": post.method, "path": post.path, "query_string": post.query}
 
         async def receive() -> Message:

@@ -19,7 +19,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from codemode_platform.gateway.access import CALLER, refusal
 from codemode_platform.gateway.changes import tool_list_changes
 from codemode_platform.gateway.handlers import Context, Handlers
-from codemode_platform.gateway.relay import Relay
 from codemode_platform.gateway.shortcut import Shortcut
 from sandbox.executor import Executor
 from tenants.callers import Caller
@@ -42,7 +41,11 @@ class Transports:
         self.streamable_http = Shortcut(handlers, self._server, self._streamable.handle_request)
         link = executor.link
         self._sse = SseServerTransport(f"/messages/{link.node}" if link else "/messages", max_request_body_size=limit)
-        self.sse_message: ASGIApp = Relay(link, self._deliver) if link else self._deliver
+        self.sse_message: ASGIApp = self._deliver
+        if link:
+            from codemode_platform.gateway.relay import Relay  # imports Redis's client, which one node does without
+
+            self.sse_message = Relay(link, self._deliver)
 
     def running(self) -> AbstractAsyncContextManager[None]:
         return self._streamable.run()

@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from sandbox.cluster.link import TIMEOUT_S, Link
 from sandbox.pool.errors import Busy
@@ -52,6 +53,7 @@ redis.call('ZREM', line, ticket)
 redis.call('ZREM', leases, ticket)
 local admitted = redis.call('ZRANGE', line, limit - 1, limit - 1)[1]
 if admitted then redis.call('PUBLISH', wake .. string.match(admitted, '^%x+'), admitted) end
+return 1
 """
 
 
@@ -93,9 +95,12 @@ class SharedLimits:
         keys = [f"{link.prefix}:{name}:{tenant_id}" for name in ("line", "leases")]
         gives_up_at = loop.time() + wait_s
         link.wakeups[place.ticket] = place.changed
+        lapses_at = 0.0  # the latest lease that Redis may have granted
         try:
             while not place.is_over:
                 place.changed.clear()
+                if link.is_up:
+                    lapses_at = loop.time() + LEASE_MS / 1000
                 ahead = await link.attempt(lambda: self._stand(keys, [place.ticket, int(place.is_running)]))
                 if ahead is None or ahead < limit:
                     place.is_running = True
@@ -108,7 +113,9 @@ class SharedLimits:
         finally:
             place.decided.set()
             del link.wakeups[place.ticket]
-        await link.attempt(lambda: self._leave(keys, [place.ticket, limit, f"{link.prefix}:wake:"]))
+        leave = partial(self._leave, keys, [place.ticket, limit, f"{link.prefix}:wake:"])
+        while not await link.attempt(leave) and loop.time() < lapses_at:  # or a brief drop would keep the slot taken
+            await asyncio.sleep(RECHECK_S)
 
 
 class _Place:

@@ -23,6 +23,8 @@ TIMEOUT_S = 1
 PING_INTERVAL_S = 0.5
 SILENCE_S = 3  # after which the subscription's connection counts as lost
 ANSWER_WAIT_S = 3
+REJOIN_WAIT_S = 2  # a node whose link dropped for a moment is back by then
+REJOIN_POLL_S = 0.1
 MAX_CONNECTIONS = 16
 
 _EVERY_NODE = "all"
@@ -70,8 +72,8 @@ class Link:
         task.add_done_callback(self._commands.discard)
         return await asyncio.shield(task)
 
-    async def ask(self, topic: str, body: object, node: str = _EVERY_NODE) -> dict[str, Any] | None:
-        """The answers that come in time, by node. None if Redis failed, or if nodes listened and none answered."""
+    async def ask(self, topic: str, body: object, node: str = _EVERY_NODE) -> dict[str, Any]:
+        """The answers that come in time, by node. `body` must be small: anything else goes as a parcel."""
         question = _Message(topic, uuid.uuid4().hex, self.node, body)
         arriving = self._answers[question.id] = asyncio.Queue()
         answers: dict[str, Any] = {}
@@ -79,16 +81,29 @@ class Link:
             listeners = await self._send(node, question)
             with suppress(TimeoutError):
                 async with asyncio.timeout(ANSWER_WAIT_S):
-                    for _ in range(listeners or 0):
+                    while len(answers) < (listeners or 0) and node not in answers:
                         answer = await arriving.get()
                         answers[answer.sender] = answer.body
         finally:
             del self._answers[question.id]
-        return answers if answers or listeners == 0 else None
+        return answers
+
+    async def is_listening(self, node: str) -> bool | None:
+        """Gives it time to rejoin. None if Redis failed."""
+        gives_up_at = time.monotonic() + REJOIN_WAIT_S
+        while counts := await self.attempt(lambda: self.redis.pubsub_numsub(self._channel(node))):
+            [(_, listeners)] = counts
+            if listeners or time.monotonic() >= gives_up_at:
+                return bool(listeners)
+            await asyncio.sleep(REJOIN_POLL_S)
+        return None
+
+    def _channel(self, node: str) -> str:
+        return f"{self.prefix}:to:{node}"
 
     async def _send(self, node: str, message: _Message) -> int | None:
-        # Encrypted, so that access to Redis is not enough to read a script or to pose as a caller.
-        return await self.attempt(lambda: self.redis.publish(f"{self.prefix}:to:{node}", encrypt(message)))
+        # Encrypted, so that access to Redis is not enough to read a message or to forge one.
+        return await self.attempt(lambda: self.redis.publish(self._channel(node), encrypt(message)))
 
     async def _attempt(self, command: Callable[[], Awaitable[Result]]) -> Result | None:
         try:
@@ -111,7 +126,7 @@ class Link:
         wake = f"{self.prefix}:wake:{self.node}"
         await self.redis.connection_pool.disconnect(inuse_connections=False)  # they would each fail once
         async with self.redis.pubsub() as channels, asyncio.timeout(SILENCE_S) as silence:
-            await channels.subscribe(f"{self.prefix}:to:{_EVERY_NODE}", f"{self.prefix}:to:{self.node}", wake)
+            await channels.subscribe(self._channel(_EVERY_NODE), self._channel(self.node), wake)
             pinged_at = 0.0
             while True:
                 if time.monotonic() - pinged_at >= PING_INTERVAL_S:

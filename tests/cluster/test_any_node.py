@@ -3,7 +3,7 @@
 import asyncio
 import json
 import signal
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 
@@ -13,13 +13,13 @@ import pytest
 
 from tests.support.approvals import decide, paused, pending
 from tests.support.console import Session
+from tests.support.nodes import PING, post, redis_is, sse_session, two_nodes
 from tests.support.platform import MCP_HEADERS, Platform, http
 from tests.support.processes import eventually, in_background
-from tests.support.services import Redis, cluster_settings
+from tests.support.services import Redis
 from tests.support.upstream import LoopbackServer, QuietHandler
 
 HELLO = {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
-PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 WAIT = "await callTool('up_wait'); return 1"
 _numbers = count()
 
@@ -32,9 +32,8 @@ def redis_server():
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory, postgres, redis_server):
-    shared = cluster_settings(postgres, redis_server)
-    with ExitStack() as stack:
-        yield [stack.enter_context(Platform(tmp_path_factory.mktemp("node"), **shared).serving()) for _ in range(2)]
+    with two_nodes(tmp_path_factory, postgres, redis_server) as nodes:
+        yield nodes
 
 
 @pytest.fixture
@@ -46,22 +45,6 @@ def both(nodes, upstream):
         return tenant, replace(tenant, platform=nodes[1])
 
     return make
-
-
-@contextmanager
-def sse_session(tenant):
-    """The path for its messages, and the messages that it gets."""
-    with http.stream("GET", f"{tenant.platform.url}/t/{tenant.slug}/sse", headers=tenant.headers) as stream:
-        events = (line.removeprefix("data: ") for line in stream.iter_lines() if line.startswith("data: "))
-        yield next(events), map(json.loads, events)
-
-
-def post(tenant, path, message):
-    return http.post(tenant.platform.url + path, json=message, headers=MCP_HEADERS | tenant.headers).status_code
-
-
-def redis_is(state, nodes):
-    return all(http.get(f"{node.url}/readyz").raise_for_status().json()["redis"] == state for node in nodes)
 
 
 def test_an_sse_session_works_through_the_other_node_for_its_own_caller(both, nodes):
