@@ -1,5 +1,6 @@
 """Undoes a reply's Content-Encoding. aiohttp's own decoder takes a gzip body that was cut short for a whole one."""
 
+import asyncio
 import zlib
 from collections.abc import AsyncIterator
 
@@ -8,6 +9,10 @@ import aiohttp
 ENCODINGS = ("gzip", "deflate")
 MAX_PIECE_BYTES = 256 * 2**10  # however well a body compresses, its reader can stop in time
 _PACKED_BYTES = 16 * 2**10  # zlib copies what it leaves unread, at every step
+
+
+class UnaskedEncoding(aiohttp.ClientPayloadError):
+    """Its text is the encoding's name."""
 
 
 class Decompressed:
@@ -22,7 +27,7 @@ class Decompressed:
 
     async def read(self, max_bytes: int) -> bytes:
         """Empty only at the end."""
-        while not (piece := self._unpack(max_bytes)):
+        while not (piece := await self._unpack(max_bytes)):
             self._unread = self._unread or await self._packed.read(_PACKED_BYTES)
             if not self._unread:
                 if not self._may_end:
@@ -37,7 +42,9 @@ class Decompressed:
         while piece := await self.readany():
             yield piece
 
-    def _unpack(self, max_bytes: int) -> bytes:
+    async def _unpack(self, max_bytes: int) -> bytes:
+        if self._member and self._unread:
+            await asyncio.sleep(0)  # what has already arrived can be seconds of work, and other tenants share the loop
         if self._member is None or self._member.eof:
             if not self._unread:
                 return b""
@@ -54,6 +61,6 @@ class Decompressed:
         if self._encoding == "gzip":
             return 16 + zlib.MAX_WBITS
         if self._encoding != "deflate":
-            raise aiohttp.ClientPayloadError
+            raise UnaskedEncoding(self._encoding)
         has_header = self._unread[0] & 0xF == zlib.DEFLATED  # some servers leave it out
         return zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS

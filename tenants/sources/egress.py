@@ -16,6 +16,7 @@ from yarl import URL
 from tenants.allowlist import Allowlist
 from tenants.sources.addresses import origin_of
 from tenants.sources.base import Bearer, CallError, result_too_large, unavailable
+from tenants.sources.compression import UnaskedEncoding
 from tenants.sources.http import CONNECT_TIMEOUT_S, Origin, Response
 from tenants.tracing import with_traceparent
 
@@ -122,6 +123,8 @@ class GuardedClient:
             return unavailable(self._source, f"cannot connect to {self._host}: {reason}", retry_after_s=retry)
         if isinstance(error, aiohttp.ConnectionTimeoutError):
             return unavailable(self._source, f"{self._host} accepted no connection in {CONNECT_TIMEOUT_S} s")
+        if isinstance(error, UnaskedEncoding):
+            return unavailable(self._source, f"its reply is encoded as {error}, which cannot be read", in_doubt=True)
         reason = f"the connection broke ({type(error).__name__})"
         return unavailable(self._source, reason, in_doubt=True, retry_after_s=0)
 

@@ -1,5 +1,6 @@
 """What goes over the wire to an upstream, and what is made of whatever comes back."""
 
+import asyncio
 import gzip
 import json
 import threading
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tenants.sources.compression import Decompressed
 from tests.support.upstream import LoopbackServer, QuietHandler
 
 HANG_UP = object()
@@ -162,6 +164,26 @@ def test_a_compressed_reply_is_read_whole(call, answer, value):
 def test_a_compressed_reply_that_is_cut_short_is_a_failure(call, answer):
     broken = call("post", *answer)
     assert broken.code == "upstream_unavailable" and "may have taken effect" in broken.message
+
+
+def test_an_encoding_that_was_not_asked_for_is_named(call):
+    broken = call("post", reply(b"[1]", "Content-Encoding: br"))
+    assert "encoded as br" in broken.message and "may have taken effect" in broken.message
+
+
+def test_a_reply_that_expands_past_the_limit_is_too_large(call):
+    assert call("get", reply(gzip.compress(b" " * 2**20) * 2**10, GZIP)).code == "too_large"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("member", [b"", b"\n" * 2**20], ids=["empty members", "full members"])
+async def test_others_have_turns_while_a_reply_is_decompressed(member):
+    packed = asyncio.StreamReader()
+    packed.feed_data(gzip.compress(member) * 3)
+    packed.feed_eof()
+    neighbour = asyncio.create_task(asyncio.sleep(0))
+    pieces = [piece async for piece in Decompressed(packed, "gzip", may_be_empty=False).iter_any()]
+    assert neighbour.done() and b"".join(pieces) == member * 3
 
 
 @pytest.mark.parametrize(
