@@ -19,15 +19,20 @@ _BEFORE_AN_ID = re.compile(
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _LONG_RUN = re.compile(r"(?=[a-z]*\d)[a-z\d]{16}|[a-z]{24}", re.IGNORECASE)
 _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+_COMMIT = re.compile(r"(?:raw\.githubusercontent\.com/[^/]+/[^/]+|/raw|/commit)/([0-9a-f]{40})(?=/)")
+_WORD = re.compile(r"[A-Z]?[a-z]{4,}")
+_UNSAYABLE = re.compile(r"[^aeiouy]{5}|[aeiou]{4}|q[^u]|[jxz][^aeiouycpt]|^[a-f]+$", re.IGNORECASE)
 
 
 def replace_secrets(url: str, replacement: Callable[[str, str], str], *, in_path: bool = True) -> str:
     """`replacement` is given a name and a secret. Text that is no address is returned as it is."""
     if not (parts := _URL.fullmatch(url)):
         return url
-    segments = parts["path"].split("/")
+    segments, commits = parts["path"].split("/"), _COMMIT.findall(url)
     path = "/".join(
-        replacement("secret", segment) if in_path and _is_secret_segment(unquote(segment), previous) else segment
+        replacement("secret", segment)
+        if in_path and segment not in commits and _is_secret_segment(unquote(segment), previous)
+        else segment
         for previous, segment in zip(["", *segments], segments, strict=False)
     )
 
@@ -78,4 +83,13 @@ def _is_secret_segment(segment: str, previous: str) -> bool:
     # Names change between small letters, capitals and digits only where a word ends.
     has_every_kind = all(any(map(is_kind, segment)) for is_kind in (str.islower, str.isupper, str.isdigit))
     is_jumbled = len(segment) >= 12 and len(_CHANGE_OF_KIND.findall(segment)) >= (3 if has_every_kind else 5)
-    return is_jumbled or bool(_UUID.search(segment) or _LONG_RUN.search(segment))
+    return bool(_UUID.search(segment) or ((is_jumbled or _LONG_RUN.search(segment)) and not _is_name(segment)))
+
+
+def _is_name(segment: str) -> bool:
+    """Whether it is mostly words, such as OrderServiceV2. Redacting those would spoil tools and their results."""
+    if any(re.search(r"\d\D+\d", run) for run in re.findall(r"[A-Za-z\d]{12,}", segment)):
+        return False  # a word has a number at one place at most
+    without_words = _WORD.sub(lambda word: word[0] if _UNSAYABLE.search(word[0]) else "-", segment)
+    others = [len(other) for other in re.findall(r"[A-Za-z\d]+", without_words)]
+    return max(others, default=0) < 8 and sum(others) < 0.45 * sum(map(str.isalnum, segment))

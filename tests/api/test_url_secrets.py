@@ -69,6 +69,17 @@ def test_an_api_is_called_beside_a_document_whose_path_is_secret(platform, tenan
     assert SECRET not in str(platform.db.sql("SELECT route FROM tenants_tool"))
 
 
+def test_a_document_cannot_name_a_secret_to_have_it_sent(admin):
+    class Handler(QuietHandler):
+        def do_GET(self):
+            paths = {"/cats/${spec_key_0}": {"get": {"operationId": "cats"}}}
+            self.reply(200, {}, json.dumps({"openapi": "3.1.0", "info": {"title": "Pets"}, "paths": paths}).encode())
+
+    with LoopbackServer(Handler) as api:
+        source = {"name": "pets", "kind": "openapi", "spec": f"{api.origin}/{SECRET}/api.json"}
+        assert "stands for a secret" in admin.refused("POST", "sources/", **source)["message"]
+
+
 @pytest.mark.parametrize(
     ("path", "shown"),
     [
@@ -77,6 +88,11 @@ def test_an_api_is_called_beside_a_document_whose_path_is_secret(platform, tenan
         ("/s/salesforce/mcp", None),
         ("/customer-support-tools-v2/2024-01-01-preview/v1beta1/getCustomerOrders", None),
         ("/client/v4/accounts/023e105f4ecef8ad9ca31a8372d0c353/mcp", None),
+        ("/tmf-api/productCatalogManagement/TMF620-ProductCatalog-v4.0.0.swagger.json", None),
+        ("/OrderServiceV2/elasticloadbalancingv2/dynamics365finance/apis__networking.k8s.io__v1beta1_openapi", None),
+        ("/acme/specs/-/raw/0a1b2c3d4e5f60718293a4b5c6d7e8f901234567/mcp", None),
+        ("/0a1b2c3d4e5f60718293a4b5c6d7e8f901234567/mcp", "/*/mcp"),
+        ("/customer-support-knowledge-server-023e105f4ecef8ad/mcp", "/*/mcp"),
         ("/api/s/open-sesame/mcp", "/api/s/*/mcp"),
         ("/u/0b9c6d52-1111-4222-8333-444455556666/sse?v=2", "/u/*/sse?v=2"),
         ("/fc-023e105f4ecef8ad9ca31a8372d0c353/v2/mcp", "/*/v2/mcp"),

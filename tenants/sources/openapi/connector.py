@@ -10,7 +10,7 @@ from tenants.effects import Effect
 from tenants.sources.addresses import origin_of
 from tenants.sources.base import MAX_DOCUMENT_BYTES, Bearer, CallError, Connector, Listing, ToolCall, unavailable
 from tenants.sources.config import OpenApiConfig, SourceSpec
-from tenants.sources.credentials import contract, expand
+from tenants.sources.credentials import contract, expand, variables_in
 from tenants.sources.egress import MAX_REDIRECTS, GuardedClient
 from tenants.sources.http import Response
 from tenants.sources.openapi.listing import list_operations
@@ -40,13 +40,10 @@ class OpenApiConnector(Connector):
             if self.bearer:  # so that no tool takes a token as an argument
                 credentials = replace(credentials, headers=credentials.headers | {"Authorization": ""})
             listing = await asyncio.to_thread(list_operations, name, self._config, credentials, document, url)
+            secrets = self.spec.url_secrets
+            return await asyncio.to_thread(_without_secrets, listing, secrets) if secrets else listing
         except DocumentError as error:
             raise CallError("upstream_unavailable", f"The document of source {name} is unusable: {error}.") from None
-        if not (secrets := self.spec.url_secrets):
-            return listing
-        # Routes are stored in the clear, and a server that is relative to the document repeats its path.
-        tools = [replace(tool, route=contract(msgspec.to_builtins(tool.route), secrets)) for tool in listing.tools]
-        return replace(listing, tools=tools)
 
     async def call(self, call: ToolCall) -> bytes:
         secrets = self.spec.url_secrets
@@ -95,6 +92,14 @@ class OpenApiConnector(Connector):
                     raise unavailable(self.spec.name, f"its document's address answers HTTP {response.status}")
                 url = target
         raise unavailable(self.spec.name, "its document's address redirects in a loop")
+
+
+def _without_secrets(listing: Listing, secrets: dict[str, str]) -> Listing:
+    """Routes are stored in the clear, and a server that is relative to the document repeats its path."""
+    for tool in listing.tools:
+        if named := secrets.keys() & variables_in(tool.route):  # a call would put the secret there
+            raise DocumentError(f"{tool.own_name} holds ${{{min(named)}}}, which stands for a secret of the source")
+    return replace(listing, tools=[replace(tool, route=contract(tool.route, secrets)) for tool in listing.tools])
 
 
 async def _read_document(client: GuardedClient, response: Response) -> bytes:
