@@ -11,7 +11,7 @@ from tenants.callers import Caller
 from tenants.models import Change, KeyCheck, Policy, Source, Tenant
 from tenants.redaction import REDACTED, Redactor
 from tenants.scoping import every_tenant
-from tenants.sources.url_secrets import replace_secrets
+from tenants.sources.url_secrets import PathSecrets, replace_secrets
 
 HIDDEN = "(not shown)"
 
@@ -73,7 +73,7 @@ def _shown(row: Any, name: str) -> Any:
             return HIDDEN  # a command can hold a secret
         config = Redactor().value(value, from_script=False)
         return {
-            field: replace_secrets(item, lambda *_: REDACTED) if isinstance(item, str) else item
+            field: replace_secrets(item, lambda *_: REDACTED, PathSecrets.RANDOM) if isinstance(item, str) else item
             for field, item in config.items()
         }
     if isinstance(value, datetime):

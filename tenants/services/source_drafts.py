@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from copy import copy
 from itertools import count
 from typing import Any
 
@@ -13,7 +14,7 @@ from tenants.services.fields import at, fill, only, refuse_unknown, refuse_unsto
 from tenants.services.tools import require_say_over_effects
 from tenants.sources.config import KINDS
 from tenants.sources.credentials import variables_in
-from tenants.sources.url_secrets import added_to, replace_secrets
+from tenants.sources.url_secrets import PathSecrets, added_to, replace_secrets
 from tenants.validation import suggestion
 
 
@@ -42,14 +43,25 @@ def draft_source(caller: Caller, source: Source, values: Mapping[str, Any]) -> S
         require_say_over_effects(caller)
     config = {name: value for name, value in (kept | given).items() if value is not None}
     variables = environment_for(caller, config | credentials)
-    in_path = not kind.has_public_path(config.get("oauth"))
-    for name, url in only(config, kind.url_fields).items():
-        # With the source's name, so that one variable of `apply` never gives a source the secret of another.
-        config[name] = _without_secrets(url, f"{name}_{source.name}", variables, in_path=in_path)
     if _client_id(config) != _client_id(kept):
         credentials.setdefault("client_secret", "")  # it was the other client's
-    source.configure(config, credentials | {"variables": variables})
+    # What is secret in a path depends on the other credentials, and which of those stay is known only afterwards.
+    trial = copy(source)
+    _configure(trial, config, credentials, dict(variables), PathSecrets.NONE)
+    spec = trial.spec()
+    _configure(source, config, credentials, variables, spec.config.path_secrets(spec.credentials))
     return source
+
+
+def _configure(
+    source: Source, config: dict[str, Any], credentials: dict[str, Any], variables: dict[str, str], in_path: PathSecrets
+) -> None:
+    # With the source's name, so that one variable of `apply` never gives a source the secret of another.
+    urls = {
+        name: _without_secrets(url, f"{name}_{source.name}", variables, in_path)
+        for name, url in only(config, KINDS[source.kind].url_fields).items()
+    }
+    source.configure(config | urls, credentials | {"variables": variables})
 
 
 def _client_id(config: Mapping[str, Any]) -> Any:
@@ -69,7 +81,7 @@ def environment_for(caller: Caller, values: Mapping[str, Any]) -> dict[str, str]
     return {name: value for name in variables_in(values) if (value := os.environ.get(name, "").strip())}
 
 
-def _without_secrets(url: Any, prefix: str, variables: dict[str, str], *, in_path: bool) -> Any:
+def _without_secrets(url: Any, prefix: str, variables: dict[str, str], in_path: PathSecrets) -> Any:
     """Moves the secrets in a URL to `variables`, which are stored encrypted."""
     taken = set(variables_in(url))
 
@@ -81,4 +93,4 @@ def _without_secrets(url: Any, prefix: str, variables: dict[str, str], *, in_pat
         variables[variable] = secret
         return f"${{{variable}}}"
 
-    return replace_secrets(url, move, in_path=in_path) if isinstance(url, str) else url
+    return replace_secrets(url, move, in_path) if isinstance(url, str) else url

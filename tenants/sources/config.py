@@ -14,7 +14,7 @@ from tenants.redaction import MIN_SECRET_CHARS
 from tenants.sources.addresses import check_url, origin_of, site_of
 from tenants.sources.credentials import Credentials, variables_in
 from tenants.sources.oauth.config import OAuthConfig, check_oauth_url
-from tenants.sources.url_secrets import has_variables_past_host, secrets_in
+from tenants.sources.url_secrets import PathSecrets, has_variables_past_host, secrets_in
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HEADERS_OF_THE_TRANSPORT = {"host", "content-length", "transfer-encoding", "connection"}
@@ -46,10 +46,9 @@ class SourceConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The address to which a sync may send a token."""
         return self.protected_url
 
-    @classmethod
-    def has_public_path(cls, oauth: object) -> bool:
-        """If so, what looks like a secret there is an id."""
-        return False
+    def path_secrets(self, credentials: Credentials) -> PathSecrets:
+        """Beside another credential, what merely looks random is an id, which results repeat."""
+        return PathSecrets.LABELLED if credentials.can_sign_in else PathSecrets.RANDOM
 
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         """Raise ValidationError for what types cannot rule out. `written` still has its ${VARIABLES}."""
@@ -82,9 +81,8 @@ class McpConfig(SourceConfig, frozen=True):
     def protected_url(self) -> str:
         return self.url
 
-    @classmethod
-    def has_public_path(cls, oauth: object) -> bool:
-        return oauth is not None  # whoever signs in sees the address
+    def path_secrets(self, credentials: Credentials) -> PathSecrets:
+        return PathSecrets.NONE if self.oauth else super().path_secrets(credentials)  # whoever signs in sees it
 
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         check_url("url", self.url)
@@ -147,6 +145,9 @@ class OpenApiConfig(SourceConfig, frozen=True):
         is_at_api = self.document_path is None and origin_of(self.spec) == origin_of(self.protected_url)
         return self.spec if is_at_api else None
 
+    def path_secrets(self, credentials: Credentials) -> PathSecrets:
+        return PathSecrets.LABELLED if self.oauth else super().path_secrets(credentials)
+
     def check(self, written: Mapping[str, Any], credentials: Credentials) -> None:
         if self.document_path is None:
             check_url("spec", self.spec)
@@ -199,11 +200,11 @@ class SourceSpec:
     @cached_property
     def url_secrets(self) -> dict[str, str]:
         """Whatever way they got there: one variable can be a whole address."""
-        in_path = not self.config.has_public_path(self.oauth)
+        in_path = self.config.path_secrets(self.credentials)
         return {
             f"{name}_key_{index}": secret
             for name in self.config.url_fields
-            for index, secret in enumerate(secrets_in(getattr(self.config, name) or "", in_path=in_path))
+            for index, secret in enumerate(secrets_in(getattr(self.config, name) or "", in_path))
             if len(secret) >= MIN_SECRET_CHARS
         }
 

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from django.core.exceptions import ValidationError
 
+from tenants.redaction import is_credential
 from tenants.validation import shaped
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -65,6 +66,10 @@ class Credentials(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
                     raise ValidationError(f"{name}: The environment variable {variable} is not set.{cause}")
                 variables[variable] = self.variables[variable]
         return msgspec.structs.replace(self, variables=variables)
+
+    @property
+    def can_sign_in(self) -> bool:
+        return bool(self.auth) or any(is_credential(name, value) for name, value in self.headers.items())
 
     def filled_in(self) -> "Credentials":
         filled = expand(msgspec.to_builtins(self), self.variables) | {"variables": self.variables}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from enum import Enum, auto
 from urllib.parse import unquote, unquote_plus
 
 from tenants.redaction import is_secret_name
@@ -24,14 +25,22 @@ _WORD = re.compile(r"[A-Z]?[a-z]{4,}")
 _UNSAYABLE = re.compile(r"[^aeiouy]{5}|[aeiou]{4}|q[^u]|[jxz][^aeiouycpt]|^[a-f]+$", re.IGNORECASE)
 
 
-def replace_secrets(url: str, replacement: Callable[[str, str], str], *, in_path: bool = True) -> str:
+class PathSecrets(Enum):
+    """Which segments of a path count as secrets."""
+
+    NONE = auto()
+    LABELLED = auto()  # by the segment before, as in /key/…
+    RANDOM = auto()  # those, and any that looks random
+
+
+def replace_secrets(url: str, replacement: Callable[[str, str], str], in_path: PathSecrets) -> str:
     """`replacement` is given a name and a secret. Text that is no address is returned as it is."""
     if not (parts := _URL.fullmatch(url)):
         return url
     segments, commits = parts["path"].split("/"), _COMMIT.findall(url)
     path = "/".join(
         replacement("secret", segment)
-        if in_path and segment not in commits and _is_secret_segment(unquote(segment), previous)
+        if segment not in commits and _is_secret_segment(unquote(segment), previous, in_path)
         else segment
         for previous, segment in zip(["", *segments], segments, strict=False)
     )
@@ -43,7 +52,7 @@ def replace_secrets(url: str, replacement: Callable[[str, str], str], *, in_path
     return parts["site"] + path + _QUERY_PARAMETER.sub(in_query, parts["query"])
 
 
-def secrets_in(url: str, *, in_path: bool) -> list[str]:
+def secrets_in(url: str, in_path: PathSecrets) -> list[str]:
     """As they are written, and as a server that repeats them may spell them."""
     found: list[str] = []
 
@@ -51,7 +60,7 @@ def secrets_in(url: str, *, in_path: bool) -> list[str]:
         found.extend((secret, unquote(secret)))
         return secret
 
-    replace_secrets(url, note, in_path=in_path)
+    replace_secrets(url, note, in_path)
     return list(dict.fromkeys(found))
 
 
@@ -75,11 +84,15 @@ def _is_secret_parameter(name: str, value: str) -> bool:
     return (is_secret_name(name) or name.lower() in _SECRET_PARAMETERS) and not variables_in(unquote_plus(value))
 
 
-def _is_secret_segment(segment: str, previous: str) -> bool:
-    if len(segment) < 8 or variables_in(segment) or _BEFORE_AN_ID.fullmatch(previous):
+def _is_secret_segment(segment: str, previous: str, in_path: PathSecrets) -> bool:
+    if in_path is PathSecrets.NONE or len(segment) < 8 or variables_in(segment) or _BEFORE_AN_ID.fullmatch(previous):
         return False
     if _BEFORE_A_SECRET.fullmatch(previous):
         return len(segment) >= 16 or not segment.isalpha()
+    return in_path is PathSecrets.RANDOM and _looks_random(segment)
+
+
+def _looks_random(segment: str) -> bool:
     # Names change between small letters, capitals and digits only where a word ends.
     has_every_kind = all(any(map(is_kind, segment)) for is_kind in (str.islower, str.isupper, str.isdigit))
     is_jumbled = len(segment) >= 12 and len(_CHANGE_OF_KIND.findall(segment)) >= (3 if has_every_kind else 5)

@@ -22,6 +22,7 @@ def test_a_secret_in_a_path_is_sent_and_never_shown(platform, tenant, admin, ups
     assert url == upstream.origin + "/api/s/${URL_UP_SECRET}/mcp"
     exported = platform.command("export", tenant.slug)
     assert "already matches" in platform.apply(yaml.safe_load(exported))
+    assert "already matches" in platform.apply(yaml.safe_load(exported.replace("${URL_UP_SECRET}", SECRET)))
     eventually(lambda: "up_echo" in tenant.call("search", query="echo").text)
     assert "[redacted]" in tenant.execute(f"callTool('up_echo', {{text: '{SECRET[:9]}' + '{SECRET[9:]}'}})").text
     assert set(upstream.paths) == {f"/api/s/{SECRET}/mcp"}
@@ -29,6 +30,18 @@ def test_a_secret_in_a_path_is_sent_and_never_shown(platform, tenant, admin, ups
     assert "/api/s/[redacted]/mcp" in admin.refused("POST", "sources/up/sync/")["message"]
     assert SECRET not in exported + json.dumps([admin.rows("sources/"), admin.rows("changes/")])
     assert SECRET not in str(platform.db.sql("SELECT * FROM tenants_source"))
+
+
+def test_beside_another_credential_a_random_segment_is_an_id(tenant, admin, upstream):
+    site = "0b9c6d52-1111-4222-8333-444455556666"
+    url, headers = f"{upstream.origin}/{site}/key/{SECRET}/mcp", {"Authorization": "Bearer open-sesame"}
+    shown = admin.ok("POST", "sources/", 201, **upstream.source(url=url, headers=headers))["url"]
+    assert shown == url.replace(SECRET, "${URL_UP_SECRET}")
+    eventually(lambda: "up_echo" in tenant.call("search", query="echo").text)
+    assert site in tenant.execute(f"callTool('up_echo', {{text: '{site}'}})").text
+    assert admin.ok("PATCH", "sources/up/", unannotated="write")["url"] == shown
+    assert site not in admin.ok("PATCH", "sources/up/", headers={})["url"]
+    assert set(upstream.paths) == {f"/{site}/key/{SECRET}/mcp"}
 
 
 def test_a_path_is_edited_around_its_secret_which_goes_nowhere_else(admin, upstream):
