@@ -67,6 +67,11 @@ def is_credential(name: str, value: str) -> bool:
     return is_secret_name(name) or bool(_CREDENTIAL_NAME.search(name) or _RANDOM_VALUE.fullmatch(value))
 
 
+def without_random_parts(url: str) -> str:
+    """Some hosts put a key in the path."""
+    return "/".join(REDACTED if _RANDOM_VALUE.fullmatch(part.partition("?")[0]) else part for part in url.split("/"))
+
+
 class Redactor:
     """Blanks secret-looking fields. It remembers their values, and blanks those wherever they turn up again.
 

@@ -9,7 +9,7 @@ from django.db import IntegrityError, transaction
 
 from tenants.callers import Caller
 from tenants.models import Change, KeyCheck, Policy, Source, Tenant
-from tenants.redaction import REDACTED, Redactor
+from tenants.redaction import REDACTED, Redactor, without_random_parts
 from tenants.scoping import every_tenant
 from tenants.sources.url_secrets import PathSecrets, replace_secrets
 
@@ -72,10 +72,12 @@ def _shown(row: Any, name: str) -> Any:
         if row.touches_host:
             return HIDDEN  # a command can hold a secret
         config = Redactor().value(value, from_script=False)
-        return {
-            field: replace_secrets(item, lambda *_: REDACTED, PathSecrets.RANDOM) if isinstance(item, str) else item
-            for field, item in config.items()
-        }
+        return {field: _redacted(item) if isinstance(item, str) else item for field, item in config.items()}
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
     return value.name if isinstance(value, Policy) else value
+
+
+def _redacted(setting: str) -> str:
+    """More eagerly than a source's own settings: a log is kept for good, and can do without an id."""
+    return without_random_parts(replace_secrets(setting, lambda *_: REDACTED, PathSecrets.RANDOM))
