@@ -2,7 +2,8 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -17,25 +18,26 @@ _CLEARED = " The source now points somewhere else, so its stored value is not us
 
 def expand(value: Any, variables: Mapping[str, str]) -> Any:
     """`value` with each ${VARIABLE} filled in."""
-    if isinstance(value, dict):
-        return {name: expand(item, variables) for name, item in value.items()}
-    if isinstance(value, list):
-        return [expand(item, variables) for item in value]
-    if isinstance(value, str):
-        return _VARIABLE.sub(lambda match: variables.get(match[1], match[0]), value)
-    return value
+    return _map_texts(value, partial(_VARIABLE.sub, lambda match: variables.get(match[1], match[0])))
 
 
 def contract(value: Any, variables: Mapping[str, str]) -> Any:
     """The reverse of `expand`."""
+
+    def with_names(text: str) -> str:
+        for name, secret in variables.items():
+            text = text.replace(secret, f"${{{name}}}")
+        return text
+
+    return _map_texts(value, with_names)
+
+
+def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {name: contract(item, variables) for name, item in value.items()}
+        return {name: _map_texts(item, change) for name, item in value.items()}
     if isinstance(value, list):
-        return [contract(item, variables) for item in value]
-    if isinstance(value, str):
-        for name, text in variables.items():
-            value = value.replace(text, f"${{{name}}}")
-    return value
+        return [_map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def variables_in(value: object) -> list[str]:

@@ -13,27 +13,14 @@ import pytest
 
 from tests.support.approvals import decide, paused, pending
 from tests.support.console import Session
-from tests.support.nodes import PING, post, redis_is, sse_session, two_nodes
+from tests.support.nodes import PING, post, redis_is, sse_session
 from tests.support.platform import MCP_HEADERS, Platform, http
 from tests.support.processes import eventually, in_background
-from tests.support.services import Redis
 from tests.support.upstream import LoopbackServer, QuietHandler
 
 HELLO = {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 WAIT = "await callTool('up_wait'); return 1"
 _numbers = count()
-
-
-@pytest.fixture(scope="module")
-def redis_server():
-    with Redis() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def nodes(tmp_path_factory, postgres, redis_server):
-    with two_nodes(tmp_path_factory, postgres, redis_server) as nodes:
-        yield nodes
 
 
 @pytest.fixture
@@ -106,10 +93,10 @@ def test_a_dead_nodes_slot_frees_itself(both, nodes, upstream, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
-def test_without_redis_each_node_keeps_the_limits_alone_until_it_is_back(both, nodes, redis_server, fault):
+def test_without_redis_each_node_keeps_the_limits_alone_until_it_is_back(both, nodes, nodes_redis, fault):
     here, there = both(executions_per_minute=2)
     with sse_session(here) as (path, messages):
-        redis_server.signal(signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
+        nodes_redis.signal(signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
         try:
             for tenant in (here, there):
                 assert [tenant.execute("return 1").value for _ in range(2)] == [1, 1]
@@ -117,7 +104,7 @@ def test_without_redis_each_node_keeps_the_limits_alone_until_it_is_back(both, n
             eventually(lambda: redis_is("down", nodes))
             assert (post(there, path, PING), post(here, path, PING | {"id": "direct"})) == (503, 202)
         finally:
-            redis_server.start() if fault == "killed" else redis_server.signal(signal.SIGCONT)
+            nodes_redis.start() if fault == "killed" else nodes_redis.signal(signal.SIGCONT)
         eventually(lambda: redis_is("up", nodes))
         assert post(there, path, PING | {"id": "relayed"}) == 202
         assert [next(messages)["id"] for _ in range(2)] == ["direct", "relayed"]

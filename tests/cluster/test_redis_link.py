@@ -8,23 +8,10 @@ from itertools import takewhile
 import pytest
 import redis
 
-from tests.support.nodes import PING, post, redis_is, sse_session, two_nodes
+from tests.support.nodes import PING, post, redis_is, sse_session
 from tests.support.processes import eventually, in_background
-from tests.support.services import Redis
 
 LARGE = "x" * 4_000_000
-
-
-@pytest.fixture(scope="module")
-def redis_server():
-    with Redis() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def nodes(tmp_path_factory, postgres, redis_server):
-    with two_nodes(tmp_path_factory, postgres, redis_server) as nodes:
-        yield nodes
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +21,9 @@ def tenants(nodes):
 
 
 @pytest.fixture
-def control(redis_server, nodes):
+def control(nodes_redis, nodes):
     eventually(lambda: redis_is("up", nodes))
-    with redis.Redis.from_url(redis_server.url, protocol=2, decode_responses=True) as client:
+    with redis.Redis.from_url(nodes_redis.url, protocol=2, decode_responses=True) as client:
         yield client
 
 
@@ -114,7 +101,7 @@ def test_a_slot_is_given_back_when_the_link_returns(tenants, control, nodes):
     eventually(lambda: not control.exists(line))
 
 
-def test_large_messages_for_a_stalled_node_do_not_cut_its_link(tenants, control, redis_server):
+def test_large_messages_for_a_stalled_node_do_not_cut_its_link(tenants, control, nodes_redis):
     here, there = tenants
     with sse_session(here) as (path, messages):
         control.config_resetstat()
@@ -123,7 +110,7 @@ def test_large_messages_for_a_stalled_node_do_not_cut_its_link(tenants, control,
             replies = [in_background(post, there, path, message) for message in large]
             eventually(lambda: calls(control, "publish") >= len(large) or all(reply.done() for reply in replies), 30)
         statuses = [reply.result() for reply in replies]
-        assert "output buffer" not in (redis_server.folder / "log").read_text()
+        assert "output buffer" not in (nodes_redis.folder / "log").read_text()
         assert set(statuses) <= {202, 503, 504}  # on a busy machine, some have stopped waiting
         ids = answered(there, path, messages)
         assert all(ids.count(n) == (status == 202) for n, status in enumerate(statuses) if status != 504)

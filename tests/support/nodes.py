@@ -1,19 +1,11 @@
-"""Two nodes of one cluster, and HTTP+SSE by hand, so that each message can go to either."""
+"""HTTP+SSE by hand, so that each message can go to any node of a cluster."""
 
 import json
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
-from tests.support.platform import MCP_HEADERS, Platform, http
-from tests.support.services import cluster_settings
+from tests.support.platform import MCP_HEADERS, http
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
-
-
-@contextmanager
-def two_nodes(tmp_path_factory, postgres, redis_server):
-    shared = cluster_settings(postgres, redis_server)
-    with ExitStack() as stack:
-        yield [stack.enter_context(Platform(tmp_path_factory.mktemp("node"), **shared).serving()) for _ in range(2)]
 
 
 @contextmanager
